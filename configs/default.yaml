@@ -1,0 +1,23 @@
+# Adapts a pretrained model: a head on its frozen features, then a fine-tune where that can gain.
+model:
+  pretrained: facebook/dinov2-small
+  image_size: auto
+preprocess:
+  resize: auto
+  crop_fraction: 1
+adapt:
+  enabled: true
+# The rest is for the fine-tune.
+augment:
+  crop_scale: 0.5
+train:
+  epochs: auto
+  batch_size: 32
+  optimizer: adamw
+  lr: 1.0e-4
+  schedule: cosine
+  warmup: 0.1
+  weight_decay: 0.05
+  layer_decay: 0.8
+  clip_norm: 1
+  eval_epochs: 0

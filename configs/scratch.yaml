@@ -1,0 +1,27 @@
+# For a small set and no pretrained weights: a convolutional stem, mean pooling and Muon.
+model:
+  image_size: 64
+  patch_size: 8
+  stem: conv
+  embed_dim: 128
+  depth: 4
+  num_heads: 4
+  mlp_ratio: 2
+  class_token: false
+  pool: mean
+  norm_after_pool: true
+augment:
+  crop_scale: 0.6
+  flip: 0.5
+  color_jitter: 0.3
+train:
+  epochs: 40
+  batch_size: 64
+  optimizer: muon
+  lr: 3.0e-3
+  schedule: linear
+  warmup: 0.1
+  weight_decay: 0.05
+  beta2: 0.99
+  label_smoothing: 0.1
+  eval_epochs: 10

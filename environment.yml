@@ -1,0 +1,31 @@
+# What the build and the tests need. scripts/setup installs it into .env/build.
+channels:
+  - conda-forge
+dependencies:
+  - cxx-compiler
+  - cmake >=3.25
+  - ninja
+  - libtorch >=2.10 cpu*
+  - onednn >=3.7
+  - libhwy >=1.2
+  - cli11 >=2.4
+  - spdlog >=1.14
+  - indicators
+  - yaml-cpp >=0.8
+  - nlohmann_json >=3.11
+  - inja >=3.4
+  - libarchive >=3.7 lgpl*
+  - libzip >=1.10
+  - libutf8proc
+  - libcurl
+  - openssl >=3
+  - xxhash >=0.8
+  - zlib
+  - libjpeg-turbo >=3
+  - libpng >=1.6
+  - libwebp >=1.3
+  - libtiff >=4.5
+  - libheif >=1.17 lgpl*
+  - libexif
+  - gtest >=1.14
+  - gmock >=1.14

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace vit {
+
+struct ClassProbability {
+  std::string label;
+  double probability = 0;
+};
+
+struct Prediction {
+  std::vector<ClassProbability> top;  ///< Most probable first; empty if the image could not be read.
+  std::string error;                  ///< Why it could not.
+};
+
+struct Embedding {
+  std::vector<float> features;  ///< Empty if the image could not be read.
+  std::string error;
+};
+
+struct ClassScore {
+  std::string label;
+  int64_t images = 0;
+  std::optional<double> precision;  ///< Nothing if the class was never predicted.
+  std::optional<double> recall;     ///< Nothing if it has no images.
+};
+
+/// Every figure counts images, not batches.
+struct Evaluation {
+  int64_t images = 0;
+  int64_t skipped = 0;
+  int64_t seen_in_training = 0;
+  double loss = 0;
+  double accuracy = 0;
+  double accuracy_low = 0;  ///< Wilson's 95% interval.
+  double accuracy_high = 0;
+  double balanced_accuracy = 0;           ///< The mean recall of the classes that have images.
+  std::optional<double> unseen_accuracy;  ///< On the images that the model was not trained on.
+  std::vector<ClassScore> per_class;
+  std::vector<std::vector<int64_t>> confusion;  ///< [true class][predicted class]
+};
+
+struct TrainResult {
+  std::string checkpoint;
+  std::vector<std::string> classes;
+  int64_t train_images = 0;
+  int64_t eval_images = 0;
+  int64_t skipped = 0;
+  int64_t steps = 0;
+  std::optional<double> accuracy;  ///< Nothing without evaluation images.
+  double images_per_second = 0;    ///< Through the model in this process; 0 if the run was already finished.
+};
+
+}  // namespace vit

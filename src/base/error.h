@@ -1,0 +1,27 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "vit/error.h"
+
+namespace vit {
+
+template <class Kind = Error, class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
+  throw Kind(fmt::format(message, std::forward<Args>(args)...));
+}
+
+/// Runs `work`, and puts `subject` (a file, usually) before the message of whatever it throws.
+template <class Work>
+auto naming(std::string_view subject, const Work& work) {
+  try {
+    return work();
+  } catch (const UsageError& error) {
+    fail<UsageError>("{}: {}", subject, error.what());
+  } catch (const Error& error) {
+    fail("{}: {}", subject, error.what());
+  }
+}
+
+}  // namespace vit

@@ -1,0 +1,161 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <random>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace vit {
+namespace {
+
+constexpr std::string_view kPartialExtension = ".partial";
+
+template <class Result>
+Result checked(Result result) {
+  if (result < 0) fail("{}", std::generic_category().message(errno));
+  return result;
+}
+
+fs::path partial_name(const fs::path& path) {
+  std::random_device entropy;
+  return path.parent_path() / fmt::format(".{}.{:08x}{}", path.filename().string(), entropy(), kPartialExtension);
+}
+
+std::string writing(const fs::path& path) { return "cannot write " + path.string(); }
+
+}  // namespace
+
+File::File(const fs::path& path, int flags) : descriptor_(checked(open(path.c_str(), flags | O_CLOEXEC, 0666))) {}
+
+File::~File() { close(descriptor_); }
+
+std::unique_ptr<File> File::temporary() {
+  const fs::path path = partial_name(fs::temp_directory_path() / "vit");
+  auto file = naming(writing(path), [&] { return std::make_unique<File>(path, O_RDWR | O_CREAT | O_EXCL); });
+  fs::remove(path);
+  return file;
+}
+
+size_t File::size() const {
+  struct stat status{};
+  checked(fstat(descriptor_, &status));
+  if (S_ISDIR(status.st_mode)) fail("is a folder, not a file");
+  return static_cast<size_t>(status.st_size);
+}
+
+std::string File::read(size_t offset, size_t count) const {
+  std::string bytes(count, '\0');
+  size_t done = 0;
+  while (done < count) {
+    const ssize_t got = checked(pread(descriptor_, &bytes[done], count - done, static_cast<off_t>(offset + done)));
+    if (got == 0) break;
+    done += static_cast<size_t>(got);
+  }
+  bytes.resize(done);
+  return bytes;
+}
+
+void File::append(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    bytes.remove_prefix(static_cast<size_t>(checked(write(descriptor_, bytes.data(), bytes.size()))));
+  }
+}
+
+AtomicFile::AtomicFile(fs::path path)
+    : path_(std::move(path)),
+      partial_(partial_name(path_)),
+      file_(naming(writing(path_), [&] { return std::make_unique<File>(partial_, O_WRONLY | O_CREAT | O_EXCL); })) {}
+
+AtomicFile::~AtomicFile() {
+  if (file_) unlink(partial_.c_str());
+}
+
+void AtomicFile::append(std::string_view bytes) const {
+  naming(writing(path_), [&] { file_->append(bytes); });
+}
+
+void AtomicFile::overwrite_start(std::string_view bytes) const {
+  naming(writing(path_), [&] { checked(pwrite(file_->descriptor(), bytes.data(), bytes.size(), 0)); });
+}
+
+void AtomicFile::commit(bool durable) {
+  naming(writing(path_), [&] {
+    if (durable) checked(fsync(file_->descriptor()));
+    checked(rename(partial_.c_str(), path_.c_str()));
+  });
+  file_.reset();
+}
+
+bool AtomicFile::is_leftover(const fs::path& path) {
+  return path.filename().string().starts_with('.') && path.extension() == kPartialExtension;
+}
+
+MappedFile::MappedFile(const fs::path& path) {
+  const File file(path, O_RDONLY);
+  size_ = file.size();
+  if (size_ == 0) fail("the file is empty");
+  void* address = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE, file.descriptor(), 0);
+  checked(address == MAP_FAILED ? -1 : 0);
+  data_ = static_cast<char*>(address);
+}
+
+MappedFile::~MappedFile() { munmap(data_, size_); }
+
+std::string read_file(const fs::path& path) {
+  return naming(path.string(), [&] {
+    const File file(path, O_RDONLY);
+    std::string bytes;
+    std::array<char, 1 << 16> block{};
+    while (const ssize_t got = checked(read(file.descriptor(), block.data(), block.size()))) {
+      bytes.append(block.data(), static_cast<size_t>(got));
+    }
+    return bytes;
+  });
+}
+
+void write_file(const fs::path& path, std::string_view bytes, bool durable) {
+  AtomicFile file(path);
+  file.append(bytes);
+  file.commit(durable);
+}
+
+void make_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail("cannot create the folder {}: {}", path.string(), error.message());
+}
+
+void replace_symlink(const fs::path& target, const fs::path& link) {
+  const fs::path partial = partial_name(link);
+  naming(writing(link), [&] {
+    checked(symlink(target.c_str(), partial.c_str()));
+    const int renamed = rename(partial.c_str(), link.c_str());
+    if (renamed < 0) unlink(partial.c_str());
+    checked(renamed);
+  });
+}
+
+std::string expand_home(std::string_view path) {
+  if (path != "~" && !path.starts_with("~/")) return std::string(path);
+  return environment("HOME") + std::string(path.substr(1));
+}
+
+fs::path absolute_path(const fs::path& path) {
+  const fs::path normal = fs::absolute(path).lexically_normal();
+  return normal.has_filename() ? normal : normal.parent_path();
+}
+
+bool is_inside(const fs::path& path, const fs::path& folder) {
+  const fs::path inner = fs::weakly_canonical(absolute_path(path));
+  const fs::path outer = fs::weakly_canonical(absolute_path(folder));
+  return std::mismatch(outer.begin(), outer.end(), inner.begin(), inner.end()).first == outer.end();
+}
+
+}  // namespace vit

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace vit {
+
+namespace fs = std::filesystem;
+
+/// An open file. Its errors give the cause and leave it to the caller to name the file.
+class File {
+ public:
+  File(const fs::path& path, int flags);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  /// A file with no name, which goes when it is closed.
+  static std::unique_ptr<File> temporary();
+
+  int descriptor() const { return descriptor_; }
+  size_t size() const;
+  std::string read(size_t offset, size_t count) const;
+  void append(std::string_view bytes) const;
+
+ private:
+  int descriptor_;
+};
+
+/// Writes beside `path` and renames on commit, so that `path` always holds a whole file: the old one or the new one.
+class AtomicFile {
+ public:
+  explicit AtomicFile(fs::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void append(std::string_view bytes) const;
+  void overwrite_start(std::string_view bytes) const;
+
+  /// `durable` waits for the disk, so that the file also survives a power cut.
+  void commit(bool durable = true);
+
+  /// True for what a killed writer leaves behind.
+  static bool is_leftover(const fs::path& path);
+
+ private:
+  fs::path path_;
+  fs::path partial_;
+  std::unique_ptr<File> file_;
+};
+
+/// A private, writable view of a file: pages are read when first touched, and the file never changes.
+class MappedFile {
+ public:
+  explicit MappedFile(const fs::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  char* data() const { return data_; }
+  std::string_view bytes() const { return {data_, size_}; }
+
+ private:
+  char* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+/// The whole file; pipes work too.
+std::string read_file(const fs::path& path);
+void write_file(const fs::path& path, std::string_view bytes, bool durable = true);
+void make_folder(const fs::path& path);
+
+/// Points `link` at `target` in one step.
+void replace_symlink(const fs::path& target, const fs::path& link);
+
+/// Replaces a leading `~` with the home folder.
+std::string expand_home(std::string_view path);
+
+/// Absolute, with no `.`, `..` or trailing slash. Links are kept, because their names can be class names.
+fs::path absolute_path(const fs::path& path);
+
+/// True if `path` is `folder` or lies below it, after following links.
+bool is_inside(const fs::path& path, const fs::path& folder);
+
+}  // namespace vit

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <functional>
+#include <string_view>
+
+namespace vit::log {
+
+enum class Level { info, warning };
+
+void write(Level level, std::string_view message);
+
+/// Quiet keeps the warnings.
+void set_quiet(bool quiet);
+
+/// `hook` runs before each line, so that a progress bar can clear itself.
+void set_before_line(std::function<void()> hook);
+
+template <class... Args>
+void info(fmt::format_string<Args...> message, Args&&... args) {
+  write(Level::info, fmt::format(message, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+void warn(fmt::format_string<Args...> message, Args&&... args) {
+  write(Level::warning, fmt::format(message, std::forward<Args>(args)...));
+}
+
+}  // namespace vit::log

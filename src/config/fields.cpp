@@ -1,0 +1,317 @@
+#include "config/fields.h"
+
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <regex>
+#include <set>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+
+namespace vit {
+namespace {
+
+struct Binding {
+  std::function<Json()> get;
+  std::function<void(const Json&)> set;
+};
+
+[[noreturn]] void expected(std::string_view what, const Json& value) {
+  fail<UsageError>("expected {}, but got {}", what, value.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+std::string text_of(const Json& value, std::string_view what) {
+  if (value.is_structured()) expected(what, value);
+  if (value.is_null()) return "";
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+struct Bounds {
+  double low;
+  double high;
+  const char* words;
+};
+constexpr double kHuge = std::numeric_limits<double>::max();
+constexpr double kTiny = std::numeric_limits<double>::min();
+constexpr Bounds kAny{-kHuge, kHuge, "a number"};
+constexpr Bounds kPositive{kTiny, kHuge, "a number above 0"};
+constexpr Bounds kNotNegative{0, kHuge, "a number of at least 0"};
+constexpr Bounds kZeroToOne{0, 1, "a number from 0 to 1"};
+constexpr Bounds kBelowOne{0, 1 - 1e-9, "a number from 0 to below 1"};
+constexpr Bounds kUpToOne{0.01, 1, "a number from 0.01 to 1"};
+
+double number_of(const Json& value, Bounds bounds) {
+  const auto number = parse_number(text_of(value, bounds.words));
+  if (!number || *number < bounds.low || *number > bounds.high) expected(bounds.words, value);
+  return *number;
+}
+
+Binding number(double& place, Bounds bounds) {
+  return {[&] { return place; }, [&, bounds](const Json& value) { place = number_of(value, bounds); }};
+}
+
+Binding per_channel(std::vector<double>& place, Bounds bounds) {
+  return {[&] { return place; },
+          [&, bounds](const Json& value) {
+            place.clear();
+            for (const Json& item : value) place.push_back(number_of(item, bounds));
+            if (place.size() != 1 && place.size() != 3) expected("one number or three", value);
+          }};
+}
+
+Binding whole(int64_t& place, int64_t low, int64_t high = 1'000'000'000) {
+  return {[&] { return place; },
+          [&, low, high](const Json& value) {
+            const std::string what = fmt::format("a whole number from {} to {}", low, high);
+            const auto number = parse_integer(text_of(value, what));
+            if (!number || *number < low || *number > high) expected(what, value);
+            place = *number;
+          }};
+}
+
+Binding whole_or_auto(int64_t& place, int64_t low, int64_t high = 1'000'000'000) {
+  return {[&] { return place == kAuto ? Json("auto") : Json(place); },
+          [&, low, high](const Json& value) {
+            if (value == "auto") {
+              place = kAuto;
+            } else {
+              whole(place, low, high).set(value);
+            }
+          }};
+}
+
+Binding flag(bool& place) {
+  return {[&] { return place; },
+          [&](const Json& value) {
+            const std::string word = lowercase(text_of(value, "true or false"));
+            place = word == "true" || word == "yes" || word == "on";
+            if (!place && word != "false" && word != "no" && word != "off") expected("true or false", value);
+          }};
+}
+
+/// `names` follow the order of the enumerators.
+template <class Enum>
+Binding choice(Enum& place, const std::vector<std::string>& names) {
+  return {[&, names] { return names[static_cast<size_t>(place)]; },
+          [&, names](const Json& value) {
+            const std::string what = fmt::format("one of {}", fmt::join(names, ", "));
+            const auto found = std::ranges::find(names, lowercase(text_of(value, what)));
+            if (found == names.end()) expected(what, value);
+            place = static_cast<Enum>(found - names.begin());
+          }};
+}
+
+Binding text(std::string& place) {
+  return {[&] { return place; }, [&](const Json& value) { place = text_of(value, "text"); }};
+}
+
+Binding path(std::string& place) {
+  return {[&] { return place; }, [&](const Json& value) { place = expand_home(text_of(value, "a path")); }};
+}
+
+Binding duration(Seconds& place) {
+  return {[&] { return place.value; },
+          [&](const Json& value) {
+            constexpr auto kWhat = "a time such as 90s, 10m or 1h30m";
+            const std::regex form(R"((?:([\d.]+) ?h)? ?(?:([\d.]+) ?m(?:in)?)? ?(?:([\d.]+) ?s?)?)");
+            const std::string written = lowercase(text_of(value, kWhat));
+            std::smatch parts;
+            if (written.empty() || !std::regex_match(written, parts, form)) expected(kWhat, value);
+            place.value = 0;
+            for (size_t unit = 1; unit <= 3; ++unit) {
+              place.value = place.value * 60 + (parts[unit].matched ? number_of(parts.str(unit), kNotNegative) : 0);
+            }
+          }};
+}
+
+Binding class_names(std::vector<ClassName>& place) {
+  return {[&] {
+            Json names = Json::array();
+            if (!place.empty() && !place[0].label.empty()) names = Json::object();
+            for (const auto& [label, name] : place) (names.is_object() ? names[label] : names.emplace_back()) = name;
+            return names;
+          },
+          [&](const Json& value) {
+            constexpr auto kWhat = "a list of distinct names, or a map from labels to distinct names";
+            if (!value.is_structured() && !value.is_null()) expected(kWhat, value);
+            place.clear();
+            std::set<std::string> seen;
+            for (const auto& item : value.items()) {
+              const std::string name = canonical_name(text_of(item.value(), kWhat));
+              if (name.empty() || !seen.insert(name).second) expected(kWhat, value);
+              place.push_back({value.is_object() ? canonical_name(item.key()) : "", name});
+            }
+          }};
+}
+
+class Table {
+ public:
+  void section(std::string name, Role role) {
+    section_ = std::move(name);
+    role_ = role;
+  }
+  void add(const char* name, Binding binding, const char* help) {
+    fields_.push_back({section_ + "." + name, help, role_, std::move(binding.get), std::move(binding.set)});
+  }
+  std::vector<Field> take() { return std::move(fields_); }
+
+ private:
+  std::vector<Field> fields_;
+  std::string section_;
+  Role role_ = Role::recipe;
+};
+
+constexpr int64_t kAnySeed = std::numeric_limits<int64_t>::max();
+
+void declare(Table& t, DataSettings& s) {
+  // A resumed run checks the images themselves, so they may move.
+  t.section("data", Role::housekeeping);
+  t.add("path", path(s.path), "The training data: a folder, a list file or an archive");
+  t.add("eval_path", path(s.eval_path), "Data to report on, instead of a split of the training data");
+  t.add("cache_mb", whole(s.cache_mb, 0), "Memory for decoded images, and as much again for reused activations");
+  t.add("max_unreadable", number(s.max_unreadable, kZeroToOne),
+        "Training stops if more than this share of the images, and more than three, cannot be read");
+  t.section("data", Role::recipe);
+  t.add("eval_fraction", number(s.eval_fraction, kBelowOne), "Share of each class that the automatic split sets aside");
+  t.add("split_seed", whole(s.split_seed, 0, kAnySeed), "Seed of the automatic split");
+  t.add("class_names", class_names(s.class_names), "Names in order, or a map from the data's labels to names");
+  t.add("label_level", choice(s.label_level, {"auto", "top", "leaf"}),
+        "Which of several folder levels is the class: `top` or `leaf`");
+  t.add("label_column", text(s.label_column), "A list's label column: its header, or its number from 1");
+  t.add("list_numbers", choice(s.list_numbers, {"auto", "labels", "positions"}),
+        "Whether a list's numbers are `labels`, or `positions` in the class order counted from 0");
+  t.add("group", text(s.group), "Images that stay on one side of a split: a list column, or a pattern over the path");
+}
+
+void declare(Table& t, ModelSettings& s) {
+  t.section("model", Role::recipe);
+  t.add("pretrained", path(s.pretrained), "Weights to start from: a hub name, a folder or a file");
+  t.add("image_size", whole_or_auto(s.image_size, 1, 8192), "Side of the input in pixels; `auto` follows the data");
+  t.add("pool", choice(s.pool, {"class", "mean", "class_mean", "distilled"}),
+        "What the head reads: `class`, `mean` of the patches, both (`class_mean`), or `distilled`");
+  t.add("dropout", number(s.dropout, kBelowOne), "After the embedding, the projection and both MLP layers");
+  t.add("attention_dropout", number(s.attention_dropout, kBelowOne), "On the attention weights");
+  t.add("drop_path", number(s.drop_path, kBelowOne), "Stochastic depth, rising from 0 to this at the last block");
+  t.add("init", choice(s.init, {"timm", "paddle", "pytorch"}), "Initial weights: `timm`, `paddle` or `pytorch`");
+  t.add(
+      "position_resize", choice(s.position_resize, {"antialiased", "plain", "corners"}),
+      "How pretrained positions follow another image size: bicubic, `antialiased`, `plain` or with aligned `corners`");
+  t.add("mlp_ratio", number(s.mlp_ratio, {0.01, 64, "a number from 0.01 to 64"}), "Sets `mlp_dim` when that is `auto`");
+  t.section("model", Role::architecture);
+  t.add("patch_size", whole(s.patch_size, 1, 1024), "Side of a patch in pixels");
+  t.add("in_channels", whole(s.in_channels, 1, 3), "3 for colour, 1 for grey");
+  t.add("embed_dim", whole(s.embed_dim, 1, 16384), "Width of a token");
+  t.add("depth", whole(s.depth, 1, 1024), "Number of blocks");
+  t.add("num_heads", whole(s.num_heads, 1, 1024), "Attention heads");
+  t.add("mlp_dim", whole_or_auto(s.mlp_dim, 1, 131072), "Hidden width of the MLP");
+  t.add("qkv_bias", flag(s.qkv_bias), "Bias on queries, keys and values");
+  t.add("qk_scale", number(s.qk_scale, kNotNegative), "Scale of the attention scores; 0 means 1/sqrt(head size)");
+  t.add("activation", choice(s.activation, {"gelu", "relu"}), "`gelu` or `relu`");
+  t.add("layer_norm_eps", number(s.layer_norm_eps, kPositive), "Epsilon of every LayerNorm");
+  t.add("layer_scale", number(s.layer_scale, kNotNegative),
+        "First value of a learned scale on each branch; 0 for none");
+  t.add("class_token", flag(s.class_token), "Whether there is a class token");
+  t.add("distillation_token", flag(s.distillation_token), "DeiT's second token");
+  t.add("registers", whole(s.registers, 0, 256), "Register tokens");
+  t.add("norm_after_pool", flag(s.norm_after_pool), "Apply the final norm to the pooled features, not to the tokens");
+  t.add("stem", choice(s.stem, {"patch", "conv"}), "`patch`, or `conv` for a 3x3 convolution per halving of the side");
+}
+
+void declare(Table& t, PreprocessSettings& s) {
+  t.section("preprocess", Role::recipe);
+  t.add("resize", choice(s.resize, {"squash", "crop", "pad", "auto"}),
+        "How a picture becomes square: `squash`, `crop`, `pad`, or `auto` to follow the data");
+  t.add("crop_fraction", number(s.crop_fraction, {0.25, 1, "a number from 0.25 to 1"}),
+        "Share of the resized side that the centre crop keeps");
+  t.add("crop_rounding", choice(s.crop_rounding, {"down", "even"}),
+        "Where an odd margin puts the crop: `down` as in transformers, `even` as in timm");
+  t.add("interpolation", choice(s.interpolation, {"bilinear", "bicubic"}), "`bilinear` or `bicubic`, antialiased");
+  t.add("mean", per_channel(s.mean, kAny), "Subtracted from pixels/255; one value, or one per channel");
+  t.add("std", per_channel(s.stddev, kPositive), "Divides the result");
+}
+
+void declare(Table& t, AugmentSettings& s) {
+  t.section("augment", Role::recipe);
+  t.add("crop_scale", number(s.crop_scale, kUpToOne),
+        "Smallest share of the area in a random resized crop; 1 for none");
+  t.add("crop_padding", whole(s.crop_padding, 0, 1024), "Padded crop: the largest shift in pixels");
+  t.add("flip", number(s.flip, kZeroToOne), "Chance of a horizontal flip");
+  t.add("color_jitter", number(s.color_jitter, kZeroToOne), "Largest change of brightness, contrast and saturation");
+  t.add("trivial", flag(s.trivial), "TrivialAugment: one of 14 operations at a random strength");
+  t.add("erase", number(s.erase, kZeroToOne), "Chance of filling a random box with noise");
+  t.add("mixup", number(s.mixup, kNotNegative), "Mixup's alpha; 0 for none");
+  t.add("cutmix", number(s.cutmix, kNotNegative), "CutMix's alpha; with both, each batch takes one");
+}
+
+void declare(Table& t, TrainSettings& s) {
+  t.section("train", Role::recipe);
+  t.add("epochs", whole_or_auto(s.epochs, 0), "Passes over the training images; `auto` fits the time available");
+  t.add("batch_size", whole(s.batch_size, 1), "Images per step");
+  t.add("optimizer", choice(s.optimizer, {"adam", "adamw", "sgd", "muon"}),
+        "`adam`, `adamw`, `sgd`, or `muon` on the blocks' matrices with AdamW on the rest");
+  t.add("lr", number(s.lr, kNotNegative), "Peak learning rate");
+  t.add("schedule", choice(s.schedule, {"constant", "cosine", "linear"}),
+        "After the warm-up: `constant`, or `cosine` or `linear` decay to 0");
+  t.add("warmup", number(s.warmup, kBelowOne), "Share of the steps over which the rate rises");
+  t.add("weight_decay", number(s.weight_decay, kNotNegative), "On matrices only, not on biases, norms or tokens");
+  t.add("beta1", number(s.beta1, kBelowOne), "Adam's first moment");
+  t.add("beta2", number(s.beta2, kBelowOne), "Adam's second moment");
+  t.add("eps", number(s.eps, kPositive), "Adam's epsilon");
+  t.add("momentum", number(s.momentum, {0.01, 0.9999, "a number from 0.01 to 0.9999"}),
+        "Nesterov momentum of SGD and Muon");
+  t.add("clip_norm", number(s.clip_norm, kNotNegative), "Largest norm of the whole gradient; 0 for no limit");
+  t.add("label_smoothing", number(s.label_smoothing, kBelowOne), "Share of each target spread over all classes");
+  t.add("layer_decay", number(s.layer_decay, kUpToOne), "Each block's rate as a share of the next one's");
+  t.add("freeze_blocks", whole(s.freeze_blocks, 0), "Keep the embedding and this many blocks as they are");
+  t.add("ema_decay", number(s.ema_decay, kBelowOne), "Evaluate and keep a moving average of the weights; 0 for none");
+  t.add("balance_classes", flag(s.balance_classes), "Draw every class equally often");
+  t.add("patience", whole(s.patience, 0), "Stop after this many epochs without gain on held-out images; 0 for never");
+  t.add("holdout_fraction", number(s.holdout_fraction, {0.01, 0.5, "a number from 0.01 to 0.5"}),
+        "Share of the training split held out for early stopping and for judging a fine-tune");
+  t.add("seed", whole(s.seed, 0, kAnySeed), "Seed of the weights, the order, augmentation and dropout");
+  t.section("train", Role::housekeeping);
+  t.add("max_steps", whole(s.max_steps, 0), "End the run here, without changing the schedule; 0 for no limit");
+  t.add("time_limit", duration(s.time_limit), "Shorten the schedule to end within this time, such as `10m`");
+  t.add("micro_batch", whole_or_auto(s.micro_batch, 1), "Images per forward pass; affects only speed and memory");
+  t.add("log_steps", whole(s.log_steps, 1), "Steps between log lines");
+  t.add("eval_epochs", whole(s.eval_epochs, 0), "Epochs between evaluations; 0 for the end only");
+  t.add("save_steps", whole(s.save_steps, 0), "Steps between checkpoints; 0 for none but on a stop");
+  t.add("keep_checkpoints", whole(s.keep_checkpoints, 1), "How many periodic checkpoints stay");
+}
+
+void declare(Table& t, AdaptSettings& s) {
+  t.section("adapt", Role::recipe);
+  t.add("enabled", flag(s.enabled), "Fit a head on frozen features first, and keep a fine-tune only if it is better");
+  t.add("passes", number(s.passes, {1, kHuge, "a number of at least 1"}),
+        "Budget in frozen passes, when there is no time limit and `train.epochs` is `auto`");
+  t.add("blocks", whole_or_auto(s.blocks, 0), "How many of the last blocks to fine-tune");
+  t.add("good_enough", number(s.good_enough, kZeroToOne),
+        "Cross-validated accuracy above which no fine-tune is tried, unless `train.epochs` is given");
+  t.add("reuse_activations", flag(s.reuse_activations),
+        "Run the frozen blocks once rather than every epoch, which rules out augmentation");
+}
+
+}  // namespace
+
+std::vector<Field> fields_of(Settings& settings) {
+  Table table;
+  declare(table, settings.data);
+  declare(table, settings.model);
+  declare(table, settings.preprocess);
+  declare(table, settings.augment);
+  declare(table, settings.train);
+  declare(table, settings.adapt);
+  return table.take();
+}
+
+Json to_json(Settings settings) {
+  Json sections;
+  for (const Field& field : fields_of(settings)) {
+    const auto parts = split(field.key, '.');
+    sections[parts[0]][parts[1]] = field.get();
+  }
+  return sections;
+}
+
+}  // namespace vit

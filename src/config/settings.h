@@ -1,0 +1,165 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// Every setting and its default. fields.cpp gives each its key, range and meaning.
+
+namespace vit {
+
+/// Stands for `auto` in the whole-number settings that allow it.
+constexpr int64_t kAuto = -1;
+
+enum class LabelLevel : uint8_t { automatic, top, leaf };
+enum class ListNumbers : uint8_t { automatic, labels, positions };
+
+/// A class's name, and the data's label for it where the config gives one.
+struct ClassName {
+  std::string label;
+  std::string name;
+};
+
+struct DataSettings {
+  std::string path;
+  std::string eval_path;
+  double eval_fraction = 0.1;
+  int64_t split_seed = 1024;
+  std::vector<ClassName> class_names;
+  LabelLevel label_level = LabelLevel::automatic;
+  std::string label_column;
+  ListNumbers list_numbers = ListNumbers::automatic;
+  std::string group;
+  int64_t cache_mb = 2048;
+  double max_unreadable = 0.05;
+};
+
+enum class Activation : uint8_t { gelu, relu };
+enum class Pool : uint8_t { class_token, mean, class_and_mean, distilled };
+enum class Stem : uint8_t { patch, conv };
+enum class PositionResize : uint8_t { antialiased, plain, corners };
+enum class Init : uint8_t { timm, paddle, pytorch };
+
+struct ModelSettings {
+  std::string pretrained;
+  int64_t image_size = 224;
+  int64_t patch_size = 16;
+  int64_t in_channels = 3;
+  int64_t embed_dim = 192;
+  int64_t depth = 12;
+  int64_t num_heads = 3;
+  int64_t mlp_dim = kAuto;
+  double mlp_ratio = 4;
+  bool qkv_bias = true;
+  double qk_scale = 0;
+  Activation activation = Activation::gelu;
+  double layer_norm_eps = 1e-6;
+  double layer_scale = 0;
+  bool class_token = true;
+  bool distillation_token = false;
+  int64_t registers = 0;
+  Pool pool = Pool::class_token;
+  bool norm_after_pool = false;
+  Stem stem = Stem::patch;
+  double dropout = 0;
+  double attention_dropout = 0;
+  double drop_path = 0;
+  Init init = Init::timm;
+  PositionResize position_resize = PositionResize::antialiased;
+
+  int64_t grid() const { return image_size / patch_size; }
+  int64_t patches() const { return grid() * grid(); }
+  int64_t prefix_tokens() const { return (class_token ? 1 : 0) + (distillation_token ? 1 : 0) + registers; }
+  int64_t tokens() const { return prefix_tokens() + patches(); }
+  /// With registers only the patches have positions, as in timm.
+  int64_t positions() const { return registers > 0 ? patches() : tokens(); }
+  int64_t hidden_dim() const {
+    return mlp_dim != kAuto ? mlp_dim : static_cast<int64_t>(static_cast<double>(embed_dim) * mlp_ratio);
+  }
+  int64_t feature_dim() const {
+    return pool == Pool::class_and_mean || pool == Pool::distilled ? 2 * embed_dim : embed_dim;
+  }
+};
+
+enum class Resize : uint8_t { squash, crop, pad, automatic };
+enum class Interpolation : uint8_t { bilinear, bicubic };
+enum class CropRounding : uint8_t { down, even };
+
+struct PreprocessSettings {
+  Resize resize = Resize::squash;
+  double crop_fraction = 1;
+  CropRounding crop_rounding = CropRounding::down;
+  Interpolation interpolation = Interpolation::bilinear;
+  std::vector<double> mean{0.5};
+  std::vector<double> stddev{0.5};
+};
+
+struct AugmentSettings {
+  double crop_scale = 1;
+  int64_t crop_padding = 0;
+  double flip = 0;
+  double color_jitter = 0;
+  bool trivial = false;
+  double erase = 0;
+  double mixup = 0;
+  double cutmix = 0;
+
+  bool operator==(const AugmentSettings&) const = default;
+  bool any() const { return *this != AugmentSettings{}; }
+};
+
+enum class OptimizerKind : uint8_t { adam, adamw, sgd, muon };
+enum class ScheduleKind : uint8_t { constant, cosine, linear };
+
+struct Seconds {
+  double value = 0;
+};
+
+struct TrainSettings {
+  int64_t epochs = 10;
+  int64_t batch_size = 32;
+  OptimizerKind optimizer = OptimizerKind::adamw;
+  double lr = 1e-4;
+  ScheduleKind schedule = ScheduleKind::constant;
+  double warmup = 0;
+  double weight_decay = 0;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  double momentum = 0.9;
+  double clip_norm = 0;
+  double label_smoothing = 0;
+  double layer_decay = 1;
+  int64_t freeze_blocks = 0;
+  double ema_decay = 0;
+  bool balance_classes = false;
+  int64_t patience = 0;
+  double holdout_fraction = 0.1;
+  int64_t seed = 0;
+  int64_t max_steps = 0;
+  Seconds time_limit;
+  int64_t micro_batch = kAuto;
+  int64_t log_steps = 50;
+  int64_t eval_epochs = 1;
+  int64_t save_steps = 500;
+  int64_t keep_checkpoints = 3;
+};
+
+struct AdaptSettings {
+  bool enabled = false;
+  double passes = 5;
+  int64_t blocks = kAuto;
+  double good_enough = 0.99;
+  bool reuse_activations = true;
+};
+
+struct Settings {
+  DataSettings data;
+  ModelSettings model;
+  PreprocessSettings preprocess;
+  AugmentSettings augment;
+  TrainSettings train;
+  AdaptSettings adapt;
+};
+
+}  // namespace vit
