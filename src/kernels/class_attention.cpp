@@ -1,0 +1,187 @@
+// With one query per head, keys and values need not be formed. For normed tokens n:
+//   score(t) = q . (Wk n_t + bk) = (q Wk) . n_t + a constant that the softmax ignores
+//   context  = sum_t p_t (Wv n_t + bv) = Wv (sum_t p_t n_t) + (sum_t p_t) bv
+// so a token costs 2 * heads * width multiplications instead of 2 * width^2. Under dropout, sum_t p_t is not 1.
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/layers.h"
+#include "kernels/steps.h"
+
+namespace vit::kernels {
+namespace {
+
+class ClassAttention : public Layer {
+ public:
+  explicit ClassAttention(const AttentionSpec& spec)
+      : spec_(spec),
+        heads_(spec.heads),
+        width_(spec.projection.weight.rows),
+        residual_(spec.norm, spec.branch, width_) {}
+
+  void forward(const Matrix& x, const Matrix& y, bool training) override {
+    const Matrix first_tokens = x.every(spec_.tokens);
+    const int64_t images = y.rows;
+    const Range all{0, images};
+    if (training) residual_.keep_values(images);
+    normed_ = Buffer(Type::f32, images, width_);
+    query_ = Buffer(Type::f32, images, width_);
+    context_ = Buffer(Type::f32, images, width_);
+    probes_ = Buffer(Type::f32, images * heads_, width_);
+    pooled_ = Buffer(Type::f32, images * heads_, width_);
+    weights_ = Buffer(spec_.compute, images * heads_, spec_.tokens);
+    kept_.resize(images * heads_);
+
+    residual_.normalize(first_tokens, all, normed_);
+    parallel_for(heads_, [&](int64_t head) {
+      const Matrix query = query_.columns(span(head));
+      multiply(normed_, transposed(weight(head, kQuery)), query);
+      add_bias(spec_.qkv.bias.value, span(head, kQuery), query, nullptr);
+      multiply(query, weight(head, kKey), probes_.every(heads_, head));
+    });
+    parallel_for(images, [&](int64_t image) { pool(x, image); });
+    parallel_for(heads_, [&](int64_t head) {
+      const Matrix context = context_.columns(span(head));
+      multiply(pooled_.every(heads_, head), transposed(weight(head, kValue)), context);
+      add_bias(spec_.qkv.bias.value, span(head, kValue), context, &kept_[head]);
+    });
+    const Buffer value = residual_.value_buffer(all);
+    by_rows(width_, [&](Range outputs) {
+      multiply(context_, transposed(spec_.projection.weight.slice(outputs)), value.columns(outputs));
+      add_bias(spec_.projection.bias.value, outputs, value.columns(outputs), nullptr);
+    });
+    residual_.join(first_tokens, all, value, y);
+  }
+
+  void backward(const Matrix& x, const Matrix& dy, const Matrix& dx) override {
+    const int64_t images = dy.rows;
+    const Range all{0, images};
+    const Buffer d_value(Type::f32, images, width_);
+    const Buffer d_pooled(Type::f32, images * heads_, width_);
+    const Buffer d_probes(Type::f32, images * heads_, width_);
+    const Buffer d_query(Type::f32, images, width_);
+    const Buffer d_normed(Type::f32, images, width_);
+    std::vector<float> d_kept(images * heads_);
+
+    residual_.join_backward(dy, all, d_value);
+    spec_.projection.add_gradients(context_, d_value);
+    parallel_for(heads_, [&](int64_t head) {
+      const Buffer d_context(Type::f32, images, width_ / heads_);
+      multiply(d_value, spec_.projection.weight.columns(span(head)), d_context);
+      multiply_add(transposed(d_context), pooled_.every(heads_, head), weight_grad(head, kValue));
+      multiply(d_context, weight(head, kValue), d_pooled.every(heads_, head));
+      if (spec_.qkv.bias.value != nullptr) value_bias_backward(head, d_context, d_kept);
+    });
+    parallel_for(images, [&](int64_t image) { pool_backward(x, image, d_pooled, d_kept, d_probes, dx); });
+    parallel_for(heads_, [&](int64_t head) {
+      const Matrix d_head = d_query.columns(span(head));
+      multiply_add(transposed(query_.columns(span(head))), d_probes.every(heads_, head), weight_grad(head, kKey));
+      multiply(d_probes.every(heads_, head), transposed(weight(head, kKey)), d_head);
+      multiply_add(transposed(d_head), normed_, weight_grad(head, kQuery));
+      if (spec_.qkv.bias.grad != nullptr) add_column_sums(d_head, spec_.qkv.bias.grad + span(head).first);
+    });
+    by_rows(width_, [&](Range inputs) {
+      multiply(d_query, spec_.qkv.weight.slice({0, width_}).columns(inputs), d_normed.columns(inputs));
+    });
+    // The first token also reaches the output as the query and through the residual.
+    const Matrix d_first = dx.every(spec_.tokens);
+    add_branch(d_first, dy, {}, d_first);
+    residual_.normalize_backward(x.every(spec_.tokens), all, d_normed, d_first, d_first);
+    residual_.finish_backward();
+  }
+
+ private:
+  enum Part : uint8_t { kQuery, kKey, kValue };
+
+  Range span(int64_t head, Part part = kQuery) const {
+    return {part * width_ + head * (width_ / heads_), width_ / heads_};
+  }
+  Matrix weight(int64_t head, Part part) const { return spec_.qkv.weight.slice(span(head, part)); }
+  Matrix weight_grad(int64_t head, Part part) const { return spec_.qkv.weight_grad.slice(span(head, part)); }
+  Range heads_of(int64_t image) const { return {image * heads_, heads_}; }
+  Range tokens_of(int64_t image) const { return {image * spec_.tokens, spec_.tokens}; }
+
+  /// Adds bias[part] to each image's row, times that image's share (one every `heads` floats) if there are shares.
+  void add_bias(const float* bias, Range part, const Matrix& out, const float* shares) const {
+    if (bias == nullptr) return;
+    for (int64_t image = 0; image < out.rows; ++image) {
+      const float share = shares != nullptr ? shares[image * heads_] : 1;
+      for (int64_t i = 0; i < part.count; ++i) out.row(image)[i] += share * bias[part.first + i];
+    }
+  }
+
+  void value_bias_backward(int64_t head, const Matrix& d_context, std::vector<float>& d_kept) const {
+    const Range part = span(head, kValue);
+    for (int64_t image = 0; image < d_context.rows; ++image) {
+      const float* grad = d_context.row(image);
+      const int64_t row = image * heads_ + head;
+      d_kept[row] = std::inner_product(grad, grad + part.count, spec_.qkv.bias.value + part.first, 0.0F);
+      for (int64_t i = 0; i < part.count; ++i) spec_.qkv.bias.grad[part.first + i] += kept_[row] * grad[i];
+    }
+  }
+
+  void pool(const Matrix& x, int64_t image) {
+    const Range rows = heads_of(image);
+    const Buffer normed(spec_.compute, spec_.tokens, width_);
+    const Buffer probes(spec_.compute, heads_, width_);
+    const Buffer scores(Type::f32, heads_, spec_.tokens);
+    const Buffer dropped(spec_.compute, heads_, spec_.tokens);
+    residual_.normalize(x, tokens_of(image), normed);
+    copy(probes_.slice(rows), probes);
+    multiply(probes, transposed(normed), scores);
+    softmax(scores, spec_.scale, weights_.slice(rows));
+    copy(weights_.slice(rows), dropped, spec_.dropout.from(rows.first));
+    row_sums(dropped, &kept_[rows.first]);
+    multiply(dropped, normed, pooled_.slice(rows));
+  }
+
+  void pool_backward(const Matrix& x, int64_t image, const Matrix& d_pooled, const std::vector<float>& d_kept,
+                     const Matrix& d_probes, const Matrix& dx) {
+    const Range rows = heads_of(image);
+    const Range upper{0, heads_};
+    const Range lower{heads_, heads_};
+    const Dropout dropout = spec_.dropout.from(rows.first);
+    // Stacked, so that one product gives the tokens' gradient through both of their uses.
+    const Buffer per_token(spec_.compute, 2 * heads_, spec_.tokens);  // dropped weights; d_scores
+    const Buffer per_channel(spec_.compute, 2 * heads_, width_);      // d_pooled; probes
+    const Buffer normed(spec_.compute, spec_.tokens, width_);
+    const Buffer d_weights(Type::f32, heads_, spec_.tokens);
+    const Buffer d_normed(Type::f32, spec_.tokens, width_);
+    residual_.normalize(x, tokens_of(image), normed);
+    copy(d_pooled.slice(rows), per_channel.slice(upper));
+    copy(probes_.slice(rows), per_channel.slice(lower));
+    copy(weights_.slice(rows), per_token.slice(upper), dropout);
+    multiply(per_channel.slice(upper), transposed(normed), d_weights);
+    if (dropout.rate > 0) {  // Otherwise d_kept is a constant per row, which the softmax ignores.
+      for (int64_t head = 0; head < heads_; ++head) {
+        for (float& grad : std::span(d_weights.row(head), spec_.tokens)) grad += d_kept[rows.first + head];
+      }
+      copy(d_weights, d_weights, dropout);
+    }
+    softmax_backward(weights_.slice(rows), d_weights, spec_.scale, per_token.slice(lower));
+    multiply(per_token.slice(lower), normed, d_probes.slice(rows));
+    multiply(transposed(per_token), per_channel, d_normed);
+    residual_.normalize_backward(x, tokens_of(image), d_normed, {}, dx);
+  }
+
+  AttentionSpec spec_;
+  int64_t heads_;
+  int64_t width_;
+  Residual residual_;
+  Buffer normed_;            // [images, width], the first tokens
+  Buffer query_;             // [images, width]
+  Buffer probes_;            // [images * heads, width]: q Wk
+  Buffer weights_;           // [images * heads, tokens], before dropout
+  std::vector<float> kept_;  // [images * heads]: sum_t p_t
+  Buffer pooled_;            // [images * heads, width]: sum_t p_t n_t
+  Buffer context_;           // [images, width]
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> make_class_attention(const AttentionSpec& spec) {
+  return std::make_unique<ClassAttention>(spec);
+}
+
+}  // namespace vit::kernels

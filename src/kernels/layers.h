@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/linear.h"
+
+namespace vit::kernels {
+
+/// One operation on one batch. Token matrices are fp32 [images * tokens, width].
+class Layer {
+ public:
+  Layer() = default;
+  Layer(const Layer&) = delete;
+  Layer& operator=(const Layer&) = delete;
+  virtual ~Layer() = default;
+
+  /// With `training`, keeps what backward needs.
+  virtual void forward(const Matrix& x, const Matrix& y, bool training) = 0;
+
+  /// Writes dx and adds to the parameters' gradients. It uses up what forward kept.
+  virtual void backward(const Matrix& x, const Matrix& dy, const Matrix& dx) = 0;
+};
+
+/// x is u8 [images * side, side * channels].
+struct EmbedSpec {
+  Type compute = Type::f32;
+  int64_t patch = 0;
+  std::vector<float> scale;  ///< Per channel, on the raw pixel.
+  std::vector<float> shift;
+  Linear projection;  ///< Its columns run over a patch's rows, then columns, then channels.
+  Matrix table;       ///< [tokens, width]: the leading tokens, then what is added to each patch.
+  Matrix table_grad;
+  Dropout dropout;
+};
+
+struct AttentionSpec {
+  Type compute = Type::f32;
+  int64_t tokens = 0;
+  int64_t heads = 0;
+  float scale = 0;
+  Norm norm;
+  Linear qkv;
+  Linear projection;
+  Dropout dropout;  ///< Rows: [images, heads, queries].
+  Branch branch;
+};
+
+struct MlpSpec {
+  Type compute = Type::f32;
+  Activation activation = Activation::gelu;
+  Norm norm;
+  Linear up;
+  Linear down;
+  Dropout dropout;
+  Branch branch;
+};
+
+std::unique_ptr<Layer> make_embed(const EmbedSpec& spec);
+std::unique_ptr<Layer> make_attention(const AttentionSpec& spec);
+std::unique_ptr<Layer> make_mlp(const MlpSpec& spec);
+
+/// Attention for each image's first token alone: y is [images, width]. It reads no packed weights.
+std::unique_ptr<Layer> make_class_attention(const AttentionSpec& spec);
+
+}  // namespace vit::kernels

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/matmul.h"
+#include "kernels/rows.h"
+
+namespace vit::kernels {
+
+/// A weight matrix in packed column panels, which threads can pack and multiply apart.
+class PackedWeights {
+ public:
+  void pack(const Operand& weights, Type type);
+
+  /// out = in * weights + bias.
+  void multiply(const Matrix& in, const float* bias, const Matrix& out) const;
+
+ private:
+  std::vector<Range> columns_;
+  std::vector<PackedMatrix> panels_;
+};
+
+/// out = in * weight^T + bias. Each step uses all threads, or one inside a parallel task.
+struct Linear {
+  Matrix weight;       ///< [out, in], fp32.
+  Matrix weight_grad;  ///< Empty in inference.
+  Parameter bias;
+  const PackedWeights* for_forward = nullptr;
+  const PackedWeights* for_backward = nullptr;
+
+  void forward(const Matrix& in, const Matrix& out) const { for_forward->multiply(in, bias.value, out); }
+  void backward(const Matrix& d_out, const Matrix& d_in) const { for_backward->multiply(d_out, nullptr, d_in); }
+
+  /// Adds to the weight's and the bias's gradients. Each thread owns a tile of the gradient, so there are no buffers
+  /// per thread and nothing to reduce, however many cores there are.
+  void add_gradients(const Matrix& in, const Matrix& d_out) const;
+};
+
+}  // namespace vit::kernels

@@ -1,0 +1,165 @@
+#include "kernels/matmul.h"
+
+#include <omp.h>
+
+#include <array>
+#include <dnnl.hpp>
+#include <map>
+
+namespace vit::kernels {
+namespace {
+
+using dnnl::memory;
+
+/// The row count that packed layouts are chosen for.
+constexpr int64_t kTypicalRows = 192;
+
+const dnnl::engine& engine() {
+  static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
+  return cpu;
+}
+
+/// oneDNN plans and runs for OpenMP's thread count.
+class SingleThreaded {
+ public:
+  SingleThreaded() { omp_set_num_threads(1); }
+  SingleThreaded(const SingleThreaded&) = delete;
+  SingleThreaded& operator=(const SingleThreaded&) = delete;
+  ~SingleThreaded() { omp_set_num_threads(previous_); }
+
+ private:
+  int previous_ = omp_get_max_threads();
+};
+
+memory::data_type data_type(Type type) {
+  constexpr std::array kTypes{memory::data_type::f32, memory::data_type::bf16, memory::data_type::u8,
+                              memory::data_type::s8};
+  return kTypes.at(static_cast<size_t>(type));
+}
+
+memory::desc describe(const Operand& operand) {
+  const int64_t stride = operand.matrix.stride;
+  return {{operand.rows(), operand.cols()},
+          data_type(operand.matrix.type),
+          operand.transposed ? memory::dims{1, stride} : memory::dims{stride, 1}};
+}
+
+/// Everything about an operand but its address.
+using Shape = std::array<int64_t, 4>;
+
+Shape shape_of(const Operand& operand) {
+  const Matrix& matrix = operand.matrix;
+  return {matrix.rows, matrix.cols, operand.transposed ? -matrix.stride : matrix.stride,
+          static_cast<int64_t>(matrix.type)};
+}
+
+/// A primitive with its argument handles made once, so that a call costs well under a microsecond.
+class Call {
+ public:
+  Call(dnnl::primitive primitive, const memory::desc& scratchpad,
+       std::initializer_list<std::pair<int, memory::desc>> arguments)
+      : primitive_(std::move(primitive)), scratchpad_bytes_(scratchpad.get_size()) {
+    for (const auto& [slot, description] : arguments) add(slot, description);
+    add(DNNL_ARG_SCRATCHPAD, scratchpad);
+  }
+
+  /// `addresses` follow the constructor's arguments.
+  void run(std::initializer_list<const void*> addresses) const {
+    thread_local const dnnl::stream stream(engine());
+    const auto scratchpad = allocate(scratchpad_bytes_);
+    auto handle = handles_.begin();
+    for (const void* address : addresses) (handle++)->set_data_handle(const_cast<void*>(address));
+    handle->set_data_handle(scratchpad.get());
+    dnnl::error::wrap_c_api(
+        dnnl_primitive_execute(primitive_.get(), stream.get(), static_cast<int>(slots_.size()), slots_.data()),
+        "a matrix product failed");
+  }
+
+ private:
+  void add(int slot, const memory::desc& description) {
+    handles_.emplace_back(description, engine(), nullptr);
+    slots_.push_back({slot, handles_.back().get()});
+  }
+
+  dnnl::primitive primitive_;
+  size_t scratchpad_bytes_;
+  std::vector<memory> handles_;
+  std::vector<dnnl_exec_arg_t> slots_;
+};
+
+enum class Kind : uint8_t { product, accumulate, packed, packed_with_bias, pack };
+
+/// Handles are per thread; oneDNN's own cache shares the generated code between threads.
+template <class Make>
+void call(Kind kind, const Shape& a, const Shape& b, const Shape& c, std::initializer_list<const void*> addresses,
+          const Make& make) {
+  thread_local std::map<std::tuple<Kind, Shape, Shape, Shape>, Call> calls;
+  const SingleThreaded alone;
+  const std::tuple key{kind, a, b, c};
+  auto found = calls.find(key);
+  if (found == calls.end()) found = calls.emplace(key, make()).first;
+  found->second.run(addresses);
+}
+
+dnnl::primitive_attr attributes(bool accumulate) {
+  dnnl::primitive_attr result;
+  result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  if (accumulate) {
+    dnnl::post_ops sum;
+    sum.append_sum();
+    result.set_post_ops(sum);
+  }
+  return result;
+}
+
+Call make_product(const memory::desc& a, const memory::desc& b, const memory::desc& bias, const memory::desc& c,
+                  bool accumulate) {
+  const dnnl::matmul::primitive_desc plan(engine(), a, b, bias, c, attributes(accumulate));
+  return {dnnl::matmul(plan),
+          plan.scratchpad_desc(),
+          {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_BIAS, bias}, {DNNL_ARG_DST, c}}};
+}
+
+void product(Kind kind, const Operand& a, const Operand& b, const Matrix& c) {
+  call(kind, shape_of(a), shape_of(b), shape_of(c), {a.matrix.data, b.matrix.data, nullptr, c.data},
+       [&] { return make_product(describe(a), describe(b), {}, describe(c), kind == Kind::accumulate); });
+}
+
+}  // namespace
+
+void multiply(const Operand& a, const Operand& b, const Matrix& c) { product(Kind::product, a, b, c); }
+
+void multiply_add(const Operand& a, const Operand& b, const Matrix& c) { product(Kind::accumulate, a, b, c); }
+
+struct PackedMatrix::Layout {
+  Shape shape;
+  memory::desc description;
+};
+
+void PackedMatrix::pack(const Operand& b, Type type) {
+  const Shape shape{b.rows(), b.cols(), 0, static_cast<int64_t>(type)};
+  if (!layout_ || layout_->shape != shape) {
+    const SingleThreaded alone;
+    const auto any = memory::format_tag::any;
+    const dnnl::matmul::primitive_desc plan(engine(), {{kTypicalRows, b.rows()}, data_type(type), any},
+                                            {{b.rows(), b.cols()}, data_type(type), any},
+                                            {{kTypicalRows, b.cols()}, memory::data_type::f32, any});
+    layout_ = std::make_shared<Layout>(shape, plan.weights_desc());
+    memory_ = allocate(layout_->description.get_size());
+  }
+  call(Kind::pack, shape_of(b), shape, {}, {b.matrix.data, memory_.get()}, [&] {
+    const dnnl::reorder::primitive_desc plan(engine(), describe(b), engine(), layout_->description, attributes(false));
+    return Call(dnnl::reorder(plan), plan.scratchpad_desc(),
+                {{DNNL_ARG_FROM, describe(b)}, {DNNL_ARG_TO, layout_->description}});
+  });
+}
+
+void PackedMatrix::multiply(const Matrix& a, const float* bias, const Matrix& c) const {
+  call(bias != nullptr ? Kind::packed_with_bias : Kind::packed, shape_of(a), layout_->shape, shape_of(c),
+       {a.data, memory_.get(), bias, c.data}, [&] {
+         const memory::desc row = bias != nullptr ? describe(dense(nullptr, 1, c.cols)) : memory::desc();
+         return make_product(describe(a), layout_->description, row, describe(c), false);
+       });
+}
+
+}  // namespace vit::kernels

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/matrix.h"
+
+// Matrix products through oneDNN, each on the calling thread alone: callers share out tiles that fit one core's cache.
+
+namespace vit::kernels {
+
+struct Operand {
+  Operand(const Matrix& view) : matrix(view) {}  // NOLINT(google-explicit-constructor)
+  Matrix matrix;
+  bool transposed = false;
+
+  int64_t rows() const { return transposed ? matrix.cols : matrix.rows; }
+  int64_t cols() const { return transposed ? matrix.rows : matrix.cols; }
+};
+
+inline Operand transposed(const Matrix& matrix) {
+  Operand operand(matrix);
+  operand.transposed = true;
+  return operand;
+}
+
+/// c = a b.
+void multiply(const Operand& a, const Operand& b, const Matrix& c);
+
+/// c += a b.
+void multiply_add(const Operand& a, const Operand& b, const Matrix& c);
+
+/// A right-hand side, converted and laid out as the product kernel reads it.
+class PackedMatrix {
+ public:
+  /// Reuses the memory if the shape is the same as before.
+  void pack(const Operand& b, Type type);
+
+  /// c = a b + bias; `bias` may be null.
+  void multiply(const Matrix& a, const float* bias, const Matrix& c) const;
+
+ private:
+  struct Layout;
+  std::shared_ptr<const Layout> layout_;
+  std::shared_ptr<void> memory_;
+};
+
+}  // namespace vit::kernels

@@ -1,0 +1,120 @@
+#include <cmath>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/rows_norm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace vit::kernels::HWY_NAMESPACE {
+namespace {
+
+/// Rows per pass. A row's statistics are one long chain of dependent steps, so several rows' chains run side by side.
+constexpr int64_t kRowsAtOnce = 8;
+
+struct Statistics {
+  std::array<float, kRowsAtOnce> mean;
+  std::array<float, kRowsAtOnce> inverse_deviation;
+};
+
+HWY_INLINE Statistics statistics_of(const Matrix& x, float eps) {
+  Statistics result{};
+  const float share = 1 / static_cast<float>(x.cols);
+  for (int64_t r = 0; r < x.rows; ++r) {
+    const float* in = x.row(r);
+    Vec sum = zeros();
+    for_each_vector(x.cols, [&](auto at) { sum = hn::Add(sum, at.load(in)); });
+    result.mean[r] = sum_of(sum) * share;
+  }
+  for (int64_t r = 0; r < x.rows; ++r) {
+    const float* in = x.row(r);
+    const Vec mean = splat(result.mean[r]);
+    Vec squares = zeros();
+    for_each_vector(x.cols, [&](auto at) {
+      const Vec centred = at.inside(hn::Sub(at.load(in), mean), zeros());
+      squares = hn::MulAdd(centred, centred, squares);
+    });
+    result.inverse_deviation[r] = 1 / std::sqrt(sum_of(squares) * share + eps);
+  }
+  return result;
+}
+
+/// Calls body(row, mean, inverse deviation).
+template <class Body>
+HWY_INLINE void for_each_normed_row(const Matrix& x, float eps, const Body& body) {
+  for (int64_t first = 0; first < x.rows; first += kRowsAtOnce) {
+    const int64_t count = std::min(kRowsAtOnce, x.rows - first);
+    const Statistics statistics = statistics_of(x.slice({first, count}), eps);
+    for (int64_t r = 0; r < count; ++r) {
+      body(first + r, splat(statistics.mean[r]), splat(statistics.inverse_deviation[r]));
+    }
+  }
+}
+
+void norm_rows(const Matrix& x, const Norm& norm, const Matrix& out) {
+  const float* weight = norm.weight.value;
+  const float* bias = norm.bias.value;
+  with_type(out.type, [&]<class T>(T) {
+    for_each_normed_row(x, norm.eps, [&](int64_t r, Vec mean, Vec inverse) {
+      const float* in = x.row(r);
+      T* result = out.row<T>(r);
+      for_each_vector(x.cols, [&](auto at) {
+        const Vec unit = hn::Mul(hn::Sub(at.load(in), mean), inverse);
+        at.store(hn::MulAdd(unit, at.load(weight), at.load(bias)), result);
+      });
+    });
+  });
+}
+
+void norm_rows_backward(const Matrix& x, const Norm& norm, const Matrix& d_out, const Matrix& d_residual,
+                        const Matrix& dx, const Matrix& sums) {
+  const float* weight = norm.weight.value;
+  float* d_weight = sums.row(0);
+  float* d_bias = sums.row(1);
+  const float share = 1 / static_cast<float>(x.cols);
+  for_each_normed_row(x, norm.eps, [&](int64_t r, Vec mean, Vec inverse) {
+    const float* in = x.row(r);
+    const float* grad = d_out.row(r);
+    Vec plain = zeros();
+    Vec along = zeros();
+    for_each_vector(x.cols, [&](auto at) {
+      const Vec unit = hn::Mul(hn::Sub(at.load(in), mean), inverse);
+      const Vec g = at.load(grad);
+      const Vec d_unit = hn::Mul(g, at.load(weight));
+      plain = hn::Add(plain, d_unit);
+      along = hn::MulAdd(d_unit, unit, along);
+      at.store(hn::MulAdd(g, unit, at.load(d_weight)), d_weight);
+      at.add_to(g, d_bias);
+    });
+    plain = splat(sum_of(plain) * share);
+    along = splat(sum_of(along) * share);
+    const float* carried = d_residual ? d_residual.row(r) : nullptr;
+    float* result = dx.row(r);
+    for_each_vector(x.cols, [&](auto at) {
+      const Vec unit = hn::Mul(hn::Sub(at.load(in), mean), inverse);
+      const Vec d_unit = hn::NegMulAdd(unit, along, hn::MulSub(at.load(grad), at.load(weight), plain));
+      at.store(hn::MulAdd(d_unit, inverse, carried != nullptr ? at.load(carried) : zeros()), result);
+    });
+  });
+}
+
+}  // namespace
+}  // namespace vit::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace vit::kernels {
+
+HWY_EXPORT(norm_rows);
+HWY_EXPORT(norm_rows_backward);
+
+void layer_norm(const Matrix& x, const Norm& norm, const Matrix& out) { HWY_DYNAMIC_DISPATCH(norm_rows)(x, norm, out); }
+
+void layer_norm_backward(const Matrix& x, const Norm& norm, const Matrix& d_out, const Matrix& d_residual,
+                         const Matrix& dx, const Matrix& sums) {
+  HWY_DYNAMIC_DISPATCH(norm_rows_backward)(x, norm, d_out, d_residual, dx, sums);
+}
+
+}  // namespace vit::kernels
+#endif

@@ -1,0 +1,25 @@
+#include "ops/ops.h"
+
+#include "kernels/cpu.h"
+#include "ops/versions.h"
+
+namespace vit::ops {
+
+bool is_tuned(c10::Device device, const Pass& pass) {
+  return device.is_cpu() && !pass.plain_only && (pass.precision != Precision::bf16 || kernels::has_native_bf16());
+}
+
+Tensor embed(const Tensor& images, const Tensor& table, const Embed& layer, const Pass& pass) {
+  return (is_tuned(images.device(), pass) && layer.stem.empty() ? tuned::embed : plain::embed)(images, table, layer,
+                                                                                               pass);
+}
+
+Tensor attention(const Tensor& x, const Attention& layer, Queries queries, const Pass& pass) {
+  return (is_tuned(x.device(), pass) ? tuned::attention : plain::attention)(x, layer, queries, pass);
+}
+
+Tensor mlp(const Tensor& x, const Mlp& layer, const Pass& pass) {
+  return (is_tuned(x.device(), pass) ? tuned::mlp : plain::mlp)(x, layer, pass);
+}
+
+}  // namespace vit::ops
