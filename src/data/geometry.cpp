@@ -1,0 +1,56 @@
+#include "data/geometry.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "data/decode.h"
+
+namespace vit {
+namespace {
+
+constexpr int64_t kProbes = 32;
+
+/// Squashing keeps every pixel in view, and pretrained features bear it well up to about this aspect ratio.
+constexpr double kMostSquash = 2;
+
+/// A patch that covers fewer source pixels than this adds cost and little else.
+constexpr double kSourcePixelsPerPatch = 10;
+
+double median(std::vector<double> values, double if_none) {
+  std::erase(values, 0.0);
+  if (values.empty()) return if_none;
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+}  // namespace
+
+void choose_geometry(const std::vector<Sample>& samples, int64_t largest_side, Settings& settings) {
+  if (settings.model.image_size != kAuto && settings.preprocess.resize != Resize::automatic) return;
+  const int64_t probes = std::min(kProbes, std::ssize(samples));
+  std::vector<double> sides(probes);
+  std::vector<double> aspects(probes);
+  parallel_for(probes, [&](int64_t i) {
+    try {
+      const Image image =
+          decode_image(samples[part_of(std::ssize(samples), probes, i).first].source.read(), largest_side);
+      const auto [shorter, longer] = std::minmax(image.width, image.height);
+      sides[i] = static_cast<double>(longer);
+      aspects[i] = sides[i] / static_cast<double>(shorter);
+    } catch (const Error&) {  // Reported when all the images are read.
+      sides[i] = aspects[i] = 0;
+    }
+  });
+  if (settings.preprocess.resize == Resize::automatic) {
+    settings.preprocess.resize = median(aspects, 1) > kMostSquash ? Resize::pad : Resize::squash;
+  }
+  if (settings.model.image_size == kAuto) {
+    const int64_t largest_grid = std::max<int64_t>(1, largest_side / settings.model.patch_size);
+    const int64_t grid = std::llround(median(sides, 1e6) / kSourcePixelsPerPatch);
+    settings.model.image_size = std::clamp(grid, ceil_div(largest_grid, 2), largest_grid) * settings.model.patch_size;
+  }
+}
+
+}  // namespace vit

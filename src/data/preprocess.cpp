@@ -1,0 +1,80 @@
+#include "data/preprocess.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "data/decode.h"
+#include "data/resize.h"
+
+namespace vit {
+namespace {
+
+/// What lies beyond this aspect ratio is cropped before the resize, which would blow a 5000x1 strip up to gigabytes.
+constexpr int64_t kLongestAspect = 8;
+
+/// Larger sources would add detail to the smallest crops only, and cost cache for all.
+constexpr double kLargestSource = 1.5;
+
+int64_t margin(int64_t outer, int64_t inner, CropRounding rounding) {
+  return rounding == CropRounding::down ? (outer - inner) / 2 : std::llrint(static_cast<double>(outer - inner) / 2);
+}
+
+Box centred(const Image& image, int64_t width, int64_t height, CropRounding rounding = CropRounding::down) {
+  return {margin(image.width, width, rounding), margin(image.height, height, rounding), width, height};
+}
+
+}  // namespace
+
+Preprocessor::Preprocessor(const ModelSettings& model, PreprocessSettings settings)
+    : side_(model.image_size), channels_(model.in_channels), settings_(std::move(settings)) {}
+
+Preprocessor Preprocessor::for_augmentation(const AugmentSettings& augment) const {
+  Preprocessor result = *this;
+  if (augment.crop_scale < 1) {
+    result.source_side_ =
+        std::llround(static_cast<double>(side_) * std::min(kLargestSource, 1 / std::sqrt(augment.crop_scale)));
+  }
+  return result;
+}
+
+int64_t Preprocessor::resized_side() const {
+  return gives_model_input() ? static_cast<int64_t>(static_cast<double>(side_) / settings_.crop_fraction + 1e-6)
+                             : source_side_;
+}
+
+Image Preprocessor::from_encoded(std::string_view bytes) const { return from_rgb(decode_image(bytes, resized_side())); }
+
+Image Preprocessor::from_rgb(const Image& rgb) const {
+  const Image image = channels_ == 1 ? to_grey(rgb) : rgb;
+  if (!gives_model_input()) {
+    const auto [shorter, longer] = std::minmax(image.width, image.height);
+    return fitted(image, std::min(source_side_, settings_.resize == Resize::crop ? shorter : longer));
+  }
+  const Image large = fitted(image, resized_side());
+  return resize(large, centred(large, side_, side_, settings_.crop_rounding), side_, side_, settings_.interpolation);
+}
+
+/// A square of `side`, or for `crop` a picture whose shorter side is that.
+Image Preprocessor::fitted(const Image& image, int64_t side) const {
+  const Box whole{0, 0, image.width, image.height};
+  const auto [shorter, longer] = std::minmax(image.width, image.height);
+  if (settings_.resize == Resize::crop) {
+    const int64_t longest = shorter * kLongestAspect;
+    const Box box = centred(image, std::min(image.width, longest), std::min(image.height, longest));
+    return resize(image, box, box.width * side / shorter, box.height * side / shorter, settings_.interpolation);
+  }
+  if (settings_.resize != Resize::pad) return resize(image, whole, side, side, settings_.interpolation);
+
+  const auto scaled = [&](int64_t length) { return std::max<int64_t>(1, (length * side + longer / 2) / longer); };
+  const Image inner = resize(image, whole, scaled(image.width), scaled(image.height), settings_.interpolation);
+  Image square = Image::make(side, side, channels_);
+  for (int64_t i = 0; i < square.size(); ++i) {  // The mean colour, which normalises to zero.
+    const double mean = settings_.mean[static_cast<size_t>(i) % settings_.mean.size()];
+    square.bytes()[i] = static_cast<uint8_t>(std::clamp(std::lround(mean * 255), 0L, 255L));
+  }
+  const Box place = centred(square, inner.width, inner.height);
+  paste(inner, {0, 0, inner.width, inner.height}, square, place.x, place.y);
+  return square;
+}
+
+}  // namespace vit

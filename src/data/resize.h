@@ -1,0 +1,11 @@
+#pragma once
+
+#include "config/settings.h"
+#include "data/image.h"
+
+namespace vit {
+
+/// `box` of `image` at a new size, antialiased as Pillow does it.
+Image resize(const Image& image, const Box& box, int64_t width, int64_t height, Interpolation interpolation);
+
+}  // namespace vit
