@@ -1,0 +1,74 @@
+#include "checkpoint/open.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "checkpoint/hub.h"
+#include "checkpoint/import.h"
+#include "checkpoint/run_folder.h"
+
+namespace vit {
+namespace {
+
+fs::path file_in_folder(const fs::path& folder) {
+  if (is_finished_run(folder)) return folder / kFinalFile;
+  for (const auto* name : kWeightFiles) {
+    if (fs::exists(folder / name)) return folder / name;
+  }
+  if (!is_started_run(folder))
+    fail("{}: the folder has no {} and no {}", folder.string(), kFinalFile, fmt::join(kWeightFiles, " or "));
+  const auto checkpoints = periodic_checkpoints(folder);
+  if (checkpoints.empty())
+    fail("{}: the run has no checkpoint yet; `vit train --resume` continues it", folder.string());
+  log::warn("{} did not finish; using {}", folder.string(), checkpoints[0].string());
+  return checkpoints[0];
+}
+
+fs::path from_latest_run(const std::string& name) {
+  const fs::path link = fs::path(kLatestRun) / (name.empty() ? kFinalFile : name);
+  const auto unfinished = newest_unfinished_run();
+  if (!fs::exists(link)) {
+    const std::string hint =
+        unfinished ? fmt::format("; {} did not finish, and `vit train --resume` continues it", unfinished->string())
+                   : "";
+    if (name.empty()) fail("there is no finished run in {}/; train one, or give --ckpt{}", kRunsFolder, hint);
+    fail("{}: no such file, here or in {}{}", name, kLatestRun, hint);
+  }
+  const fs::path file = fs::proximate(link);
+  log::info("Using {}", file.string());
+  if (unfinished && is_started_run(kLatestRun) &&
+      fs::last_write_time(*unfinished / kConfigFile) > fs::last_write_time(fs::path(kLatestRun) / kConfigFile)) {
+    log::warn("a newer run, {}, did not finish; `vit train --resume` continues it", unfinished->string());
+  }
+  return file;
+}
+
+/// A mistyped path must not be sent to the hub.
+bool looks_like_a_path(const fs::path& model) {
+  const fs::path extension = model.extension();
+  return *model.begin() == kRunsFolder || fs::exists(*model.begin()) || extension == ".pt" || extension == ".pth" ||
+         extension == ".bin" || extension == ".safetensors";
+}
+
+}  // namespace
+
+fs::path locate_model(const std::string& model, const ProgressCallback& on_progress) {
+  const fs::path path = expand_home(model);
+  if (fs::is_directory(path)) return file_in_folder(path);
+  if (fs::exists(path)) return path;
+  if (!path.has_parent_path()) return from_latest_run(model);
+  if (!is_hub_name(model) || looks_like_a_path(path)) fail("{}: no such file or folder", model);
+  return file_in_folder(fetch_from_hub(model, on_progress));
+}
+
+Checkpoint open_model(const fs::path& file, const Config& user) {
+  TensorFile contents = read_tensor_file(file);
+  return naming(file.string(), [&] {
+    if (is_own_checkpoint(contents)) return checkpoint_of(contents);
+    // A config.json describes the weights of the usual names only: a stray one may lie beside any download.
+    const bool described =
+        std::ranges::count(kWeightFiles, file.filename()) > 0 && fs::exists(file.parent_path() / "config.json");
+    return import_model(std::move(contents.tensors), described ? fs::absolute(file).parent_path() : "", user);
+  });
+}
+
+}  // namespace vit
