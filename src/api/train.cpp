@@ -1,0 +1,16 @@
+#include "vit/train.h"
+
+#include "api/guard.h"
+#include "engine/run.h"
+#include "report/run_report.h"
+
+namespace vit {
+
+TrainResult train(const TrainOptions& options) {
+  RunReport report(options.command);
+  const Events events{options.on_progress, [&](const RunRecord& record) { report.update(record); },
+                      options.should_stop};
+  return guarded([&] { return run_training(options, events); });
+}
+
+}  // namespace vit

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "cli/print.h"
+#include "vit/train.h"
+
+namespace vit::cli {
+
+enum ExitStatus : uint8_t { kDone = 0, kFailed = 1, kWrongUsage = 2, kSomeUnreadable = 3, kSignalBase = 128 };
+
+/// The flags of all the commands.
+struct Request {
+  LoadOptions load;  ///< Its config, runtime and progress also serve `train`.
+  Format format = Format::text;
+  std::string data;
+  std::string split;
+  std::string out;
+  bool resume = false;
+  std::string command_line;
+  std::vector<std::string> inputs;
+  int top_k = 0;  ///< 0 for the format's default.
+  double min_confidence = 0;
+};
+
+int run_train(const Request& request);
+int run_eval(const Request& request);
+int run_predict(const Request& request);
+int run_embed(const Request& request);
+int run_info(const Request& request);
+
+void print_error(std::string_view message);
+
+}  // namespace vit::cli

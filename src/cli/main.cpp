@@ -1,0 +1,169 @@
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/progress_bar.h"
+
+namespace vit::cli {
+namespace {
+
+/// As a shell would need it typed.
+std::string command_line(std::span<char*> arguments) {
+  std::string line = "vit";
+  for (const std::string_view word : arguments.subspan(1)) {
+    const auto safe = [](unsigned char c) {
+      return std::isalnum(c) != 0 || std::string_view("-_./=:,@").find(static_cast<char>(c)) != std::string_view::npos;
+    };
+    const bool plain = !word.empty() && std::ranges::all_of(word, safe);
+    line += plain ? fmt::format(" {}", word) : fmt::format(" '{}'", fmt::join(split(word, '\''), "'\\''"));
+  }
+  return line;
+}
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", "vit " VIT_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer("`vit COMMAND --help` describes each command.");
+    add_train();
+
+    CLI::App& eval =
+        add_model_command("eval", run_eval, "Score a model on labelled images", "vit eval photos/ --ckpt final.pt");
+    eval.add_option("DATA", request_.data, "Labelled images; by default the run's own evaluation split");
+    eval.add_option("--split", request_.split, "Which part of the data")
+        ->check(CLI::IsMember({"train", "val", "test"}));
+
+    CLI::App& predict = add_model_command("predict", run_predict, "Name the class of each image",
+                                          "vit predict new-photos/ --csv > labels.csv");
+    add_inputs(predict);
+    predict.add_option("--top-k", request_.top_k, "Classes to show for each image [1; with --json, 5]")
+        ->check(CLI::Range(1, 1'000'000).description(""));
+    predict.add_option("--min-confidence", request_.min_confidence, "Give no label below this probability")
+        ->check(CLI::Range(0.0, 1.0));
+    predict.add_flag_callback(
+               "--csv", [this] { request_.format = Format::csv; }, "Print path,label,confidence,error")
+        ->excludes("--json");
+
+    CLI::App& embed = add_model_command("embed", run_embed, "Write each image's features to a NumPy file",
+                                        "vit embed photos/ --ckpt facebook/dinov2-small --out features.npy");
+    add_inputs(embed);
+    embed.add_option("--out", request_.out, "FILE.npy; the paths go to FILE.paths.txt")->required();
+
+    add_model_command("info", run_info, "Describe this machine's path and a model", "vit info --ckpt final.pt");
+  }
+
+  int run(std::span<char*> arguments) {
+    try {
+      app_.parse(static_cast<int>(arguments.size()), arguments.data());
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() == 0) return app_.exit(error);
+      fail<UsageError>("{} (see --help)", error.what());
+    }
+    if (chosen_ == nullptr) {
+      std::cerr << app_.help();
+      return kWrongUsage;
+    }
+    std::ranges::copy(flag_overrides_, std::back_inserter(request_.load.config.overrides));
+    request_.command_line = command_line(arguments);
+    log::set_quiet(quiet_);
+    if (!quiet_) request_.load.on_progress = make_progress_bar();
+    const int status = chosen_(request_);
+    flush_output();
+    return status;
+  }
+
+ private:
+  using Command = int (*)(const Request&);
+
+  CLI::App& add_command(const char* name, Command handler, const char* summary, const std::string& example) {
+    CLI::App& command = *app_.add_subcommand(name, summary);
+    command.callback([this, handler] { chosen_ = handler; })->footer("Example: " + example);
+    command.add_option("--config", request_.load.config.file, "A YAML file, or a bundled recipe's name");
+    command.add_option("--set", request_.load.config.overrides, "Change one setting; may be repeated")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    RuntimeOptions& runtime = request_.load.runtime;
+    command.option_defaults()->group("Machine and output");
+    command.add_option("--device", runtime.device, "auto, cpu, cuda or cuda:N");
+    command.add_option("--precision", runtime.precision, "auto, fp32 or bf16");
+    command.add_option("--threads", runtime.threads, "By default, every CPU that the process may use")
+        ->check(CLI::Range(1, 1024).description(""));
+    command.add_flag_callback("--json", [this] { request_.format = Format::json; }, "Print the result as JSON");
+    command.add_flag("--quiet", quiet_, "Log only warnings");
+    command.option_defaults()->group("OPTIONS");
+    return command;
+  }
+
+  CLI::App& add_model_command(const char* name, Command handler, const char* summary, const std::string& example) {
+    CLI::App& command = add_command(name, handler, summary, example);
+    command
+        .add_option("--ckpt", request_.load.model, "A checkpoint, run folder, model folder or hub name [runs/latest]")
+        ->type_name("MODEL");
+    return command;
+  }
+
+  void add_inputs(CLI::App& command) {
+    command.add_option("INPUT", request_.inputs, "Images, folders, or - for paths on standard input")->required();
+  }
+
+  void add_train() {
+    CLI::App& train = add_command("train", run_train, "Train a classifier", "vit train photos/");
+    const auto setting = [&](const char* flag, const char* type, const std::string& key, const char* help) {
+      const auto assign = [this, key](const std::string& value) { flag_overrides_.push_back(key + "=" + value); };
+      train.add_option_function<std::string>(flag, assign, fmt::format("{} ({})", help, key))->type_name(type);
+    };
+    setting("DATA", "", "data.path", "Class folders, train/ and val/, a list or an archive");
+    setting("--eval-data", "DATA", "data.eval_path", "Report on this instead of a split");
+    setting("--pretrained", "MODEL", "model.pretrained", "Weights to start from");
+    setting("--epochs", "N", "train.epochs", "Passes over the data");
+    setting("--batch-size", "N", "train.batch_size", "Images per step");
+    setting("--lr", "X", "train.lr", "Peak learning rate");
+    setting("--seed", "N", "train.seed", "Seed of all but the split");
+    setting("--max-steps", "N", "train.max_steps", "End early, as finished");
+    setting("--time-limit", "10m", "train.time_limit", "Fit the schedule to this time");
+    train.add_option("--out", request_.out, "The run folder [a new one under runs/]")->type_name("DIR");
+    train.add_option("--resume", resume_folder_, "Continue DIR, --out, or the newest unfinished run")
+        ->expected(0, 1)
+        ->type_name("[DIR]");
+    train.callback([this, &train] {
+      chosen_ = run_train;
+      request_.resume = train.count("--resume") > 0;
+      if (resume_folder_.empty()) return;
+      if (!request_.out.empty() && absolute_path(request_.out) != absolute_path(resume_folder_)) {
+        fail<UsageError>("--resume {} and --out {} name different folders; DATA goes before --resume", resume_folder_,
+                         request_.out);
+      }
+      if (request_.out.empty() && !fs::exists(fs::path(resume_folder_) / "config.yaml"))
+        fail("{}: there is no run there to resume", resume_folder_);
+      request_.out = resume_folder_;
+    });
+  }
+
+  CLI::App app_{"Trains, evaluates and runs Vision Transformer image classifiers.", "vit"};
+  Request request_;
+  Command chosen_ = nullptr;
+  std::vector<std::string> flag_overrides_;
+  std::string resume_folder_;
+  bool quiet_ = false;
+};
+
+}  // namespace
+}  // namespace vit::cli
+
+int main(int argc, char** argv) {
+  using namespace vit::cli;
+  std::ios::sync_with_stdio(false);
+  try {
+    return Parser().run({argv, static_cast<size_t>(argc)});
+  } catch (const vit::UsageError& error) {
+    print_error(error.what());
+    return kWrongUsage;
+  } catch (const std::exception& error) {
+    print_error(error.what());
+    return kFailed;
+  }
+}

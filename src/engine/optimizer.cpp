@@ -1,0 +1,111 @@
+#include "engine/optimizer.h"
+
+#include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "base/parallel.h"
+
+namespace vit {
+namespace {
+
+/// Pushes the singular values of a matrix towards 1 with five Newton-Schulz steps (Jordan et al., 2024).
+Tensor orthogonalize(const Tensor& matrix, ops::Precision precision) {
+  const bool tall = matrix.size(0) > matrix.size(1);
+  Tensor x = (tall ? matrix.t() : matrix) / (matrix.norm() + 1e-7);
+  if (precision == ops::Precision::bf16) x = x.to(at::kBFloat16);
+  for (int i = 0; i < 5; ++i) {
+    const Tensor gram = at::mm(x, x.t());
+    x = at::addmm(x, at::addmm(gram, gram, gram, -4.7750, 2.0315), x, 3.4445);
+  }
+  return tall ? x.t() : x;
+}
+
+}  // namespace
+
+double scheduled_rate(const TrainSettings& settings, int64_t step, int64_t total) {
+  const auto now = static_cast<double>(step);
+  const double warmup = std::round(settings.warmup * static_cast<double>(total));
+  if (now < warmup) return (now + 1) / warmup;
+  const double done = (now - warmup) / (static_cast<double>(total) - warmup);
+  if (settings.schedule == ScheduleKind::cosine) return (1 + std::cos(std::numbers::pi * done)) / 2;
+  return settings.schedule == ScheduleKind::linear ? 1 - done : 1;
+}
+
+Optimizer::Optimizer(const Vit& model, const TrainSettings& settings, ops::Precision precision)
+    : settings_(settings), precision_(precision) {
+  for (const Parameter& parameter : model.parameters()) {
+    const Tensor& weight = *parameter.tensor;
+    if (!weight.requires_grad()) continue;
+    const bool is_matrix = parameter.kind == ParameterKind::matrix;
+    const Group wanted{
+        .muon = settings.optimizer == OptimizerKind::muon && is_matrix && parameter.name.starts_with("blocks."),
+        .rate_scale = std::pow(settings.layer_decay, model.settings().depth + 1 - parameter.layer),
+        .decay = is_matrix || parameter.kind == ParameterKind::kernel ? settings.weight_decay : 0};
+    auto group = std::ranges::find_if(groups_, [&](const Group& other) {
+      return other.muon == wanted.muon && other.rate_scale == wanted.rate_scale && other.decay == wanted.decay;
+    });
+    if (group == groups_.end()) group = groups_.insert(group, wanted);
+    group->weights.push_back(weight);
+    group->grads.push_back(grads_.emplace_back(weight.mutable_grad() = at::zeros_like(weight)));
+    group->first.push_back(state_["first/" + parameter.name] = at::zeros_like(weight));
+    if (!wanted.muon && settings.optimizer != OptimizerKind::sgd) {
+      group->second.push_back(state_["second/" + parameter.name] = at::zeros_like(weight));
+    }
+  }
+}
+
+void Optimizer::step(int64_t step, double rate) {
+  const at::NoGradGuard no_grad;
+  if (settings_.clip_norm > 0) clip();
+  for (const Group& group : groups_) {
+    if (group.muon) {
+      muon(group, rate * group.rate_scale);
+    } else if (settings_.optimizer == OptimizerKind::sgd) {
+      sgd(group, rate * group.rate_scale);
+    } else {
+      adam(group, step, rate * group.rate_scale);
+    }
+    for (const Tensor& weight : group.weights) ops::mark_changed(weight);
+  }
+  at::_foreach_zero_(grads_);
+}
+
+void Optimizer::clip() const {
+  const Tensor norm = at::stack(at::_foreach_norm(grads_)).norm();
+  at::_foreach_mul_(grads_, (settings_.clip_norm / (norm + 1e-6)).clamp_max(1));
+}
+
+void Optimizer::adam(const Group& group, int64_t step, double rate) const {
+  const std::vector<Tensor> steps(group.weights.size(),
+                                  at::full({}, step + 1, group.weights[0].options().requires_grad(false)));
+  const TrainSettings& s = settings_;
+  if (s.optimizer == OptimizerKind::adam) {
+    at::_fused_adam_(group.weights, group.grads, group.first, group.second, {}, steps, rate, s.beta1, s.beta2,
+                     group.decay, s.eps, false, false);
+  } else {
+    at::_fused_adamw_(group.weights, group.grads, group.first, group.second, {}, steps, rate, s.beta1, s.beta2,
+                      group.decay, s.eps, false, false);
+  }
+}
+
+void Optimizer::sgd(const Group& group, double rate) const {
+  at::_fused_sgd_(group.weights, group.grads, group.first, group.decay, settings_.momentum, rate, /*dampening=*/0,
+                  /*nesterov=*/true, /*maximize=*/false, /*is_first_step=*/false);
+}
+
+void Optimizer::muon(const Group& group, double rate) const {
+  parallel_for(std::ssize(group.weights), [&](int64_t i) {
+    const at::NoGradGuard no_grad;
+    const Tensor& weight = group.weights[i];
+    group.first[i].mul_(settings_.momentum).add_(group.grads[i]);
+    const Tensor update = orthogonalize(group.grads[i].add_(group.first[i], settings_.momentum), precision_);
+    // This gives the update AdamW's typical size, so that one rate serves both.
+    const double size = 0.2 * std::sqrt(std::max(weight.size(0), weight.size(1)));
+    weight.mul_(1 - rate * group.decay).add_(update, -rate * size);
+  });
+}
+
+}  // namespace vit

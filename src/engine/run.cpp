@@ -1,0 +1,252 @@
+#include "engine/run.h"
+
+#include <ATen/ATen.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "checkpoint/import.h"
+#include "checkpoint/open.h"
+#include "checkpoint/run_folder.h"
+#include "data/geometry.h"
+#include "data/split.h"
+#include "engine/adapt.h"
+#include "engine/run_config.h"
+#include "engine/scores.h"
+
+namespace vit {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainResult, train_images, eval_images, skipped, steps)
+
+namespace {
+
+/// Larger pretrained sizes cost far more than they give on a CPU.
+constexpr int64_t kLargestAutoSide = 384;
+constexpr int64_t kUsualSide = 224;
+/// With `epochs: auto`, the time limit ends the run long before this.
+constexpr int64_t kUnboundedEpochs = 10'000;
+
+void refuse_writing_into_data(const std::string& out, const DataSettings& data) {
+  for (const std::string& path : {data.path, data.eval_path}) {
+    for (const std::string& written : {out, std::string(kRunsFolder)}) {
+      if (!written.empty() && fs::is_directory(path) && is_inside(written, path)) {
+        fail<UsageError>("{} would be written inside the data at {}; run vit, and keep --out, outside that folder",
+                         written, path);
+      }
+    }
+  }
+}
+
+TrainResult result_of_finished_run(const fs::path& folder) {
+  const Checkpoint final_model = load_checkpoint(folder / kFinalFile);
+  auto result = nlohmann::json(final_model.summary).get<TrainResult>();
+  result.checkpoint = folder / kFinalFile;
+  result.classes = final_model.classes.names;
+  if (final_model.summary.contains("accuracy")) result.accuracy = final_model.summary["accuracy"].get<double>();
+  log::info("{} is already finished", folder.string());
+  return result;
+}
+
+class Run {
+ public:
+  Run(Config config, const RunFolder& folder, const Runtime& runtime, const Events& events, const Stopwatch& clock)
+      : config_(std::move(config)),
+        settings_(config_.settings),
+        folder_(folder),
+        images_(settings_.data.cache_mb << 20),
+        shop_{.settings = &settings_, .runtime = runtime, .events = &events, .record = &record_, .clock = clock} {}
+
+  TrainResult go() {
+    prepare();
+    Feed feed(settings_, shop_.runtime, images_);
+    shop_.feed = &feed;
+    shop_.save = [this](int64_t step, const TensorFile& state) { save_periodic(step, state); };
+    find_resume_state();
+    if (settings_.adapt.enabled) plan_adaptation(settings_, data_, shop_);
+    start();
+    double temperature = 1;
+    if (settings_.adapt.enabled) {
+      temperature = adapt(data_, shop_);
+    } else {
+      train_all();
+    }
+    finish(temperature);
+    return record_.result;
+  }
+
+ private:
+  void prepare() {
+    // Mistakes in the config or the data come out before a download, and those of the model before reading images.
+    if (settings_.model.pretrained.empty()) config_.validate();
+    data_ = find_training_data(settings_.data);
+    std::optional<Checkpoint> pretrained;
+    int64_t largest_side = kUsualSide;
+    if (const std::string& name = settings_.model.pretrained; !name.empty()) {
+      pretrained = open_model(locate_model(name, shop_.events->on_progress), config_);
+      config_.adopt(pretrained->config, name);
+      config_.validate();
+      const int64_t side = pretrained->config.settings.model.image_size;
+      largest_side = side <= kLargestAutoSide ? side : kUsualSide;
+    }
+    choose_geometry(data_.train, largest_side, settings_);
+    model_ = std::make_unique<Vit>(settings_.model, settings_.preprocess, std::ssize(data_.classes.names));
+    shop_.model = model_.get();
+    if (pretrained) {
+      naming(settings_.model.pretrained, [&] { model_->load(with_own_head(*pretrained), shop_.runtime.device); });
+    } else {
+      model_->load(initial_weights(*model_, settings_.train.seed), shop_.runtime.device);
+    }
+    read_training_data(data_, settings_, images_, *shop_.events);
+  }
+
+  /// The pretrained head stays only if it has the same classes and reads the same features.
+  StateDict with_own_head(const Checkpoint& pretrained) const {
+    StateDict weights = clone(pretrained.weights);
+    fit_positions(weights, settings_.model);
+    if (pretrained.classes.names == data_.classes.names &&
+        pretrained.config.settings.model.pool == settings_.model.pool)
+      return weights;
+    std::erase_if(weights, [](const auto& entry) { return entry.first.starts_with("head"); });
+    for (const auto& [name, tensor] : initial_weights(*model_, settings_.train.seed, settings_.model.depth + 1)) {
+      if (name.starts_with("head"))
+        weights[name] = at::zeros_like(tensor);  // A random head would disturb the features.
+    }
+    return weights;
+  }
+
+  void find_resume_state() {
+    for (const fs::path& path : periodic_checkpoints(folder_.path())) {
+      Checkpoint saved;
+      try {
+        saved = load_checkpoint(path);
+      } catch (const Error& error) {
+        log::warn("{}; going back further", error.what());
+        continue;
+      }
+      config_.continue_run(saved.config.settings, path);  // In case config.yaml was edited.
+      refuse_other_data(saved);
+      shop_.resume = std::move(saved.resume);
+      add_under(shop_.resume.tensors, "weights/", saved.weights);
+      return;
+    }
+  }
+
+  void refuse_other_data(const Checkpoint& saved) const {
+    if (saved.resume.values.value("data", int64_t{0}) == data_.fingerprint()) return;
+    const auto now = data_.train_hashes();
+    std::vector<uint64_t> common;
+    std::ranges::set_intersection(now, saved.training_images, std::back_inserter(common));
+    const size_t added = now.size() - common.size();
+    const size_t gone = saved.training_images.size() - common.size();
+    fail<UsageError>("cannot resume {} with other data: {}", folder_.path().string(),
+                     added + gone == 0 ? "the images are the same, but their classes changed"
+                                       : fmt::format("{} training images are new and {} are gone", added, gone));
+  }
+
+  void start() {
+    write_file(folder_ / kConfigFile, to_yaml(settings_));
+    write_list(folder_ / kTrainList, data_.train, data_.classes.names);
+    write_list(folder_ / kEvalList, data_.eval, data_.classes.names);
+    folder_.mark_started();
+    record_ = {.folder = folder_.path(),
+               .settings = settings_,
+               .runtime = shop_.runtime.summary(),
+               .result = {folder_ / kFinalFile, data_.classes.names, std::ssize(data_.train), std::ssize(data_.eval),
+                          data_.skipped}};
+    log::info("{} classes ({}); {} images to train on, {} to evaluate on, {} skipped", data_.classes.names.size(),
+              first_few(data_.classes.names), data_.train.size(), data_.eval.size(), data_.skipped);
+    log::info("{:.2f} M parameters at {} px; {}; writing to {}", static_cast<double>(model_->parameter_count()) / 1e6,
+              settings_.model.image_size, record_.runtime, record_.folder);
+  }
+
+  void train_all() {
+    const TrainSettings& train = settings_.train;
+    std::vector<Sample> rest;
+    std::vector<Sample> holdout;
+    if (train.patience > 0) {
+      rest = data_.train;
+      holdout = split_off(rest, train.holdout_fraction, stream_key(settings_.data.split_seed, Purpose::holdout));
+      if (holdout.empty()) log::warn("too few images to hold any out, so there is no early stopping");
+    }
+    const std::vector<Sample>& samples = holdout.empty() ? data_.train : rest;
+    const int64_t epochs = train.epochs == kAuto ? kUnboundedEpochs : train.epochs;
+    model_->train_from_layer(train.freeze_blocks == 0 ? 0 : train.freeze_blocks + 1);
+    at::manual_seed(train.seed);  // For dropout on a GPU.
+    Trainer(shop_, {samples, holdout, data_.eval, epochs * ceil_div(std::ssize(samples), train.batch_size)}).run();
+  }
+
+  Checkpoint snapshot() const {
+    return {.config = config_,
+            .classes = data_.classes,
+            .weights = model_->state_dict(),
+            .training_images = data_.train_hashes()};
+  }
+
+  void save_periodic(int64_t step, const TensorFile& state) const {
+    Checkpoint checkpoint = snapshot();
+    checkpoint.resume = state;
+    checkpoint.resume.values["data"] = data_.fingerprint();
+    save_checkpoint(folder_.checkpoint_path(step), checkpoint);
+    folder_.keep_checkpoints(settings_.train.keep_checkpoints, step);
+  }
+
+  void finish(double temperature) {
+    Checkpoint checkpoint = snapshot();
+    checkpoint.temperature = temperature;
+    checkpoint.summary = nlohmann::json(record_.result);
+    if (!data_.eval.empty()) {
+      Scorer scorer(data_.classes.names);
+      scorer.add(shop_.feed->logits(*model_, data_.eval) / temperature, data_.eval);
+      const Evaluation& evaluation = record_.evaluation.emplace(scorer.result());
+      record_.result.accuracy = evaluation.accuracy;
+      record_.history[record_.result.steps]["eval_loss"] = evaluation.loss;
+      record_.history[record_.result.steps]["eval_accuracy"] = evaluation.accuracy;
+      checkpoint.summary["accuracy"] = evaluation.accuracy;
+    }
+    record_.finished = true;
+    if (shop_.events->on_record) shop_.events->on_record(record_);
+    save_checkpoint(folder_ / kFinalFile, checkpoint);
+    log::info("Finished in {}", format_duration(shop_.clock.seconds()));
+  }
+
+  Config config_;
+  Settings& settings_;
+  const RunFolder& folder_;
+  ImageCache images_;
+  TrainingData data_;
+  std::unique_ptr<Vit> model_;
+  RunRecord record_;
+  Workshop shop_;
+};
+
+}  // namespace
+
+TrainResult run_training(const TrainOptions& options, const Events& events) {
+  const Stopwatch clock;
+  const Runtime runtime = start_runtime(options.runtime);
+  std::string out = options.out;
+  if (options.resume && out.empty()) {
+    const auto newest = newest_unfinished_run();
+    if (!newest) fail("there is no unfinished run in {}/ to resume", kRunsFolder);
+    out = *newest;
+  }
+  Config config = run_config(options.config, options.resume && is_started_run(out) ? out : "");
+  refuse_writing_into_data(out, config.settings.data);
+  const RunFolder folder(out, options.resume);
+  if (is_finished_run(folder.path())) {
+    if (!fs::exists(kLatestRun)) folder.mark_latest();  // The process may have died just before it did this.
+    return result_of_finished_run(folder.path());
+  }
+  try {
+    TrainResult result = Run(std::move(config), folder, runtime, events, clock).go();
+    folder.mark_latest();
+    return result;
+  } catch (const Stopped& stop) {
+    if (!is_started_run(folder.path())) throw Stopped("stopped before training began");
+    fail<Stopped>("{}; continue with: vit train --resume {}", stop.what(), folder.path().string());
+  }
+}
+
+}  // namespace vit

@@ -1,0 +1,74 @@
+#include "engine/runtime.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+
+#include <mutex>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "kernels/cpu.h"
+
+namespace vit {
+namespace {
+
+constexpr std::array kPrecisionNames{"fp32", "bf16"};
+
+c10::Device choose_device(const std::string& name) {
+  const int64_t gpus = name != "cpu" && at::hasCUDA() ? static_cast<int64_t>(at::getNumGPUs()) : 0;
+  if (name == "cpu" || (name == "auto" && gpus == 0)) return at::kCPU;
+  const auto index =
+      name == "auto" || name == "cuda" ? 0 : parse_integer(name.starts_with("cuda:") ? name.substr(5) : "");
+  if (!index || *index < 0) fail<UsageError>("unknown device `{}`; use auto, cpu, cuda or cuda:N", name);
+  if (*index >= gpus) {
+    fail<UsageError>("--device {}: {} CUDA device is available to this build; use --device cpu", name,
+                     gpus == 0 ? "no" : "no such");
+  }
+  return {at::kCUDA, static_cast<c10::DeviceIndex>(*index)};
+}
+
+/// Tries a product, since LibTorch's CPU headers cannot ask a card what it has.
+bool gpu_multiplies_bf16(c10::Device device) {
+  try {
+    const at::Tensor one = at::ones({8, 8}, at::device(device).dtype(at::kBFloat16));
+    return at::mm(one, one).sum().item<double>() > 0;
+  } catch (const c10::Error&) {
+    return false;
+  }
+}
+
+ops::Precision choose_precision(const std::string& name, c10::Device device) {
+  const bool native = device.is_cpu() ? kernels::has_native_bf16() : gpu_multiplies_bf16(device);
+  if (name == "auto") return native ? ops::Precision::bf16 : ops::Precision::fp32;
+  const auto* found = std::ranges::find(kPrecisionNames, name);
+  if (found == kPrecisionNames.end())
+    fail<UsageError>("unknown precision `{}`; use auto, {}", name, fmt::join(kPrecisionNames, ", "));
+  if (name == "bf16" && !native) log::warn("this processor has no bf16 arithmetic, so fp32 would be much faster");
+  return static_cast<ops::Precision>(found - kPrecisionNames.begin());
+}
+
+}  // namespace
+
+const char* Runtime::precision_name() const { return kPrecisionNames.at(static_cast<size_t>(precision)); }
+
+std::string Runtime::summary() const {
+  return fmt::format(
+      "{}, {}, {} thread{}, {}", device.str(), precision_name(), thread_count(), thread_count() == 1 ? "" : "s",
+      ops::is_tuned(device, pass()) ? fmt::format("tuned kernels ({})", kernels::vector_target()) : "ATen");
+}
+
+Runtime start_runtime(const RuntimeOptions& options) {
+  constexpr int kMostThreads = 1024;
+  if (options.threads < 0 || options.threads > kMostThreads)
+    fail<UsageError>("--threads must be from 1 to {}", kMostThreads);
+  static std::once_flag once;
+  std::call_once(once, kernels::follow_isa_limit);
+  set_thread_count(options.threads > 0 ? options.threads : usable_cpus());
+  at::set_num_threads(thread_count());
+  const c10::Device device = choose_device(lowercase(options.device));
+  return {device, choose_precision(lowercase(options.precision), device)};
+}
+
+}  // namespace vit

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "base/stopwatch.h"
+#include "checkpoint/tensor_file.h"
+#include "engine/feed.h"
+#include "engine/optimizer.h"
+
+namespace vit {
+
+/// What the stages of one run share.
+struct Workshop {
+  const Settings* settings;
+  Runtime runtime;
+  const Events* events;
+  Feed* feed;
+  Vit* model;
+  RunRecord* record;
+  Stopwatch clock;  ///< Since the command began.
+  /// Writes a periodic checkpoint of the model with the trainer's state.
+  std::function<void(int64_t step, const TensorFile& state)> save;
+  /// What save() was last given in an earlier process, with the weights under "weights/". May be empty.
+  TensorFile resume;
+};
+
+struct TrainingPlan {
+  std::span<const Sample> train;
+  std::span<const Sample> holdout;  ///< For early stopping.
+  std::span<const Sample> eval;     ///< Watched, and never used to choose anything.
+  int64_t steps = 0;                ///< A time limit may shorten it.
+};
+
+/// Gradient descent on the parameters that require gradients. Every random draw is keyed by the step, so the step
+/// number, the weights and the moments are all that resuming needs.
+class Trainer {
+ public:
+  Trainer(Workshop& workshop, const TrainingPlan& plan);
+
+  /// Leaves the model with the weights to keep: the last, their average, or the best on the held-out images.
+  void run();
+
+ private:
+  void take_step();
+  void accumulate(const Batch& batch);
+  void fit_plan_to_time(double seconds_per_step);
+  void log_step();
+  void end_epoch();
+  Evaluation score(std::span<const Sample> samples) const;
+  void require_finite(const Tensor& value) const;
+  void save() const;
+  void restore(const TensorFile& state);
+  void report_progress() const;
+  bool finished() const;
+  double elapsed() const { return seconds_before_ + shop_->clock.seconds(); }
+  const Vit& kept_model() const { return average_ ? *average_ : *shop_->model; }
+
+  Workshop* shop_;
+  const TrainSettings* settings_;
+  TrainingPlan plan_;
+  int64_t steps_per_epoch_;
+  int64_t micro_batch_;
+  Optimizer optimizer_;
+  std::unique_ptr<Vit> average_;
+  std::vector<int64_t> order_;
+
+  int64_t step_ = 0;
+  int64_t total_steps_;
+  bool plan_is_fixed_ = false;
+  double seconds_before_ = 0;
+  Tensor totals_;  // Since the last log line: loss, correct answers, images.
+  std::string last_figures_;
+  StateDict best_;
+  std::pair<double, double> best_score_{-1, 0};  // Accuracy, then minus the loss.
+  int64_t epochs_without_gain_ = 0;
+};
+
+}  // namespace vit
