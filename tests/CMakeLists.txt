@@ -1,0 +1,20 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER test_sources EXCLUDE REGEX /fuzz/)
+add_executable(vit_tests ${test_sources})
+target_include_directories(vit_tests PRIVATE .)
+target_link_libraries(vit_tests PRIVATE vit_api vit_report vit_engine image_libraries archive_libraries hub_libraries
+                                        GTest::gmock GTest::gtest_main)
+target_compile_definitions(vit_tests PRIVATE VIT_PROGRAM="$<TARGET_FILE:vit>" VIT_SOURCE="${PROJECT_SOURCE_DIR}")
+target_compile_options(vit_tests PRIVATE -O0)
+target_precompile_headers(vit_tests PRIVATE <ATen/ATen.h> <gmock/gmock.h> <nlohmann/json.hpp> <fmt/ranges.h> <filesystem>)
+add_dependencies(vit_tests vit)
+
+gtest_discover_tests(vit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+# The kernels again, on the instruction sets of older processors.
+foreach(isa AVX2 SSE41)
+  add_test(NAME TunedOpsHeldTo${isa} COMMAND vit_tests --gtest_filter=*TunedOps*fp32*:*Golden*:Isa.*)
+  set_tests_properties(TunedOpsHeldTo${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
+endforeach()

@@ -1,0 +1,78 @@
+// Each family, from an image file to its output, against its own library on random weights.
+
+#include "engine/predictor.h"
+#include "support/support.h"
+#include "support/tensors.h"
+
+namespace vit::test {
+namespace {
+
+const fs::path& families() {
+  static const fs::path folder = source_file("tests/golden/families");
+  return folder;
+}
+
+Predictor open(const std::string& name, const std::vector<std::string>& overrides = {}) {
+  return Predictor({.model = families() / name, .config = {"", overrides}, .runtime = {"cpu", "fp32"}});
+}
+
+class Family : public testing::TestWithParam<const char*> {};
+
+TEST_P(Family, GivesWhatItsLibraryGives) {
+  const std::string name = GetParam();
+  std::vector<std::string> overrides;
+  if (name.ends_with(".pth")) overrides = {"model.num_heads=3"};
+  if (name == "tutorial.pth") overrides.emplace_back("model.activation=relu");
+  const Predictor predictor = open(name, overrides);
+  std::vector<Sample> photo{{{families() / "photo.png"}}};
+  const Tensor output = (predictor.model.classes() > 0 ? predictor.logits(photo) : predictor.features(photo)).values;
+  // Pillow's and ATen's resizing differ by one level in a few pixels.
+  EXPECT_TRUE(close(output, read_tensor_file(families() / "outputs.pt").tensors.at(name), 2e-3));
+}
+
+INSTANTIATE_TEST_SUITE_P(All, Family,
+                         testing::Values("hf_vit", "hf_vit_larger", "hf_deit", "hf_dinov2", "hf_dinov2_registers",
+                                         "timm_vit", "timm_mean", "timm_distilled", "timm_deit3", "timm_registers",
+                                         "torchvision.pth", "tutorial.pth"));
+
+using Import = InTempFolder;
+
+TEST_F(Import, KeepsEachFamilysEpsilon) {
+  EXPECT_EQ(open("hf_vit").settings.model.layer_norm_eps, 1e-12);
+  EXPECT_EQ(open("hf_dinov2").settings.model.layer_norm_eps, 1e-6);
+}
+
+TEST_F(Import, AsksForWhatABareFileDoesNotSay) {
+  EXPECT_THAT(message_of<UsageError>([] { open("tutorial.pth"); }), HasSubstr("model.num_heads"));
+  EXPECT_THAT(message_of<UsageError>([] { open("tutorial.pth", {"model.num_heads=3"}); }),
+              HasSubstr("model.activation"));
+}
+
+TEST_F(Import, RefusesASettingThatContradictsTheWeights) {
+  EXPECT_THAT(message_of<UsageError>([] { open("hf_vit", {"model.depth=3"}); }), HasSubstr("model.depth is 3"));
+  EXPECT_THAT(message_of<UsageError>([] { open("hf_vit", {"model.image_size=18"}); }), HasSubstr("does not divide"));
+}
+
+TEST_F(Import, RefusesOtherFamiliesByName) {
+  fs::copy(families() / "hf_vit", "other");
+  for (const auto& [config, name] : {std::pair{R"({"model_type": "swin"})", "`swin`"},
+                                     std::pair{R"({"architecture": "vit_base_patch16_clip_224"})", "clip_224"}}) {
+    put("other/config.json", config);
+    EXPECT_THAT(message_of([] { open(fs::absolute("other")); }), HasSubstr(name));
+  }
+}
+
+TEST_F(Import, ListsMissingAndSurplusTensorsTogether) {
+  TensorFile file = read_tensor_file(families() / "timm_vit/pytorch_model.bin");
+  file.tensors["norm_pre.weight"] = file.tensors.extract("norm.bias").mapped();
+  write_torch_archive("odd.pt", file);
+  EXPECT_THAT(message_of([] { open(fs::absolute("odd.pt"), {"model.num_heads=3"}); }),
+              HasSubstr("missing: norm.bias; surplus: norm_pre.weight"));
+}
+
+TEST_F(Import, RefusesAPickledObject) {
+  EXPECT_THAT(message_of([] { open("whole_module.pt"); }), HasSubstr("torch.nn.modules.linear.Linear"));
+}
+
+}  // namespace
+}  // namespace vit::test
