@@ -8,22 +8,18 @@ namespace {
 
 class Embed : public Layer {
  public:
-  explicit Embed(const EmbedSpec& spec) : spec_(spec), tokens_(spec.table.rows) {
-    for (int64_t column = 0; column < spec.projection.weight.cols; ++column) {
-      scale_.push_back(spec.scale[column % spec.scale.size()]);
-      shift_.push_back(spec.shift[column % spec.shift.size()]);
-    }
-  }
+  explicit Embed(const EmbedSpec& spec) : spec_(spec), tokens_(spec.table.rows) {}
 
   void forward(const Matrix& x, const Matrix& y, bool training) override {
     const int64_t images = y.rows / tokens_;
     const int64_t side = x.rows / images;
-    const int64_t count = (side / spec_.patch) * (side / spec_.patch);
+    const int64_t count = x.type == Type::u8 ? (side / spec_.patch) * (side / spec_.patch) : side;
+    const int64_t depth = spec_.projection.weight.cols;
     const Range leading{0, tokens_ - count};
     const Range of_patches{leading.count, count};
-    if (training) patches_ = Buffer(spec_.compute, images * count, std::ssize(scale_));
+    if (training) patches_ = Buffer(spec_.compute, images * count, depth);
     parallel_for(images, [&](int64_t image) {
-      const Buffer patches = patches_.rows_or_scratch({image * count, count}, spec_.compute, std::ssize(scale_));
+      const Buffer patches = patches_.rows_or_scratch({image * count, count}, spec_.compute, depth);
       const Matrix tokens = y.slice({image * tokens_, tokens_});
       gather(x.slice({image * side, side}), patches);
       spec_.projection.forward(patches, tokens.slice(of_patches));
@@ -33,7 +29,7 @@ class Embed : public Layer {
     });
   }
 
-  void backward(const Matrix& /*x*/, const Matrix& dy, const Matrix& /*dx*/) override {
+  void backward(const Matrix& /*x*/, const Matrix& dy, const Matrix& dx) override {
     const int64_t images = dy.rows / tokens_;
     const int64_t count = patches_.rows / images;
     const int64_t leading = tokens_ - count;
@@ -52,11 +48,16 @@ class Embed : public Layer {
              spec_.dropout.from(row + first_patch));
       }
     });
+    if (dx) for_each_tile(dx.rows, [&](Range rows) { spec_.projection.backward(d_patches.slice(rows), dx.slice(rows)); });
     spec_.projection.add_gradients(patches_, d_patches);
   }
 
  private:
   void gather(const Matrix& image, const Matrix& patches) const {
+    if (image.type != Type::u8) {
+      copy(image, patches);
+      return;
+    }
     const int64_t grid = image.rows / spec_.patch;
     const int64_t run = image.cols / grid;  // One row of one patch, in bytes.
     by_rows(grid, [&](Range bands) {
@@ -66,15 +67,13 @@ class Embed : public Layer {
           const uint8_t* from = image.row<uint8_t>(band * spec_.patch + line);
           for (int64_t i = 0; i < grid; ++i) std::memcpy(raw.row<uint8_t>(i) + line * run, from + i * run, run);
         }
-        normalize_pixels(raw, scale_.data(), shift_.data(), patches.slice({band * grid, grid}));
+        normalize_pixels(raw, spec_.scale.data(), spec_.shift.data(), patches.slice({band * grid, grid}));
       }
     });
   }
 
   EmbedSpec spec_;
   int64_t tokens_;
-  std::vector<float> scale_;  // Per column of a patch.
-  std::vector<float> shift_;
   Buffer patches_;  // [images * patches, patch * patch * channels]
 };
 

@@ -21,16 +21,26 @@ class Layer {
   virtual void backward(const Matrix& x, const Matrix& dy, const Matrix& dx) = 0;
 };
 
-/// x is u8 [images * side, side * channels].
+/// x is u8 [images * side, side * channels], or what the stem gives: fp32 [images * patches, width].
 struct EmbedSpec {
   Type compute = Type::f32;
   int64_t patch = 0;
-  std::vector<float> scale;  ///< Per channel, on the raw pixel.
+  std::vector<float> scale;  ///< For u8, per column of a patch.
   std::vector<float> shift;
   Linear projection;  ///< Its columns run over a patch's rows, then columns, then channels.
   Matrix table;       ///< [tokens, width]: the leading tokens, then what is added to each patch.
   Matrix table_grad;
   Dropout dropout;
+};
+
+/// One convolution of the stem, with its norm and GELU. x is u8 pixels or fp32 [images * side * side, channels].
+struct StemSpec {
+  Type compute = Type::f32;
+  int64_t side = 0;
+  std::vector<float> scale;  ///< For u8, per column of an image's line.
+  std::vector<float> shift;
+  Linear kernel;
+  Norm norm;
 };
 
 struct AttentionSpec {
@@ -56,6 +66,7 @@ struct MlpSpec {
 };
 
 std::unique_ptr<Layer> make_embed(const EmbedSpec& spec);
+std::unique_ptr<Layer> make_stem_stage(const StemSpec& spec);
 std::unique_ptr<Layer> make_attention(const AttentionSpec& spec);
 std::unique_ptr<Layer> make_mlp(const MlpSpec& spec);
 

@@ -166,23 +166,41 @@ Tensor Call::run(const c10::intrusive_ptr<Call>& call, std::unique_ptr<kernels::
   return Node::apply(x.contiguous(), at::TensorList(call->inputs_), call);
 }
 
+/// Fills `spec.scale` and `spec.shift` for `columns` interleaved samples.
+template <class Spec>
+void set_normalization(Spec& spec, const Embed& layer, int64_t columns) {
+  for (size_t column = 0; std::cmp_less(column, columns); ++column) {
+    const double deviation = layer.stddev[column % layer.stddev.size()];
+    spec.scale.push_back(static_cast<float>(1 / (255 * deviation)));
+    spec.shift.push_back(static_cast<float>(-layer.mean[column % layer.mean.size()] / deviation));
+  }
+}
+
+/// Pixels have no gradient, so the layer that reads them needs no backward copy of its weights.
+Call::Packing packing_for(const Tensor& x) { return x.is_floating_point() ? Call::Packing::both : Call::Packing::forward; }
+
 }  // namespace
 
 Tensor embed(const Tensor& images, const Tensor& table, const Embed& layer, const Pass& pass) {
+  Tensor x = images;
+  int64_t side = images.size(1);
+  for (const Convolution& step : layer.stem) {
+    const auto call = c10::make_intrusive<Call>(x, step.kernel.weight, pass);
+    kernels::StemSpec spec{.compute = call->compute(), .side = side, .kernel = call->linear(step.kernel, packing_for(x)), .norm = call->norm(step.norm)};
+    if (!x.is_floating_point()) set_normalization(spec, layer, side * images.size(3));
+    side /= 2;
+    x = Call::run(call, kernels::make_stem_stage(spec), x, side * side, step.kernel.weight.size(0));
+  }
   const auto call = c10::make_intrusive<Call>(table, layer.projection.weight, pass);
   const Tensor rows = table.contiguous();
   kernels::EmbedSpec spec{.compute = call->compute(),
                           .patch = layer.projection.weight.size(-1),
-                          .projection = call->linear(layer.projection, Call::Packing::forward),
+                          .projection = call->linear(layer.projection, packing_for(x)),
                           .table = matrix_of(rows, rows.size(1)),
                           .table_grad = kernels::dense(call->parameter(rows).grad, rows.size(0), rows.size(1)),
                           .dropout = call->dropout(layer.dropout, 1, rows.size(0))};
-  for (size_t channel = 0; channel < static_cast<size_t>(images.size(3)); ++channel) {
-    const double deviation = layer.stddev[channel % layer.stddev.size()];
-    spec.scale.push_back(static_cast<float>(1 / (255 * deviation)));
-    spec.shift.push_back(static_cast<float>(-layer.mean[channel % layer.mean.size()] / deviation));
-  }
-  return Call::run(call, kernels::make_embed(spec), images, rows.size(0), rows.size(1));
+  if (layer.stem.empty()) set_normalization(spec, layer, spec.projection.weight.cols);
+  return Call::run(call, kernels::make_embed(spec), x, rows.size(0), rows.size(1));
 }
 
 Tensor attention(const Tensor& x, const Attention& layer, Queries queries, const Pass& pass) {

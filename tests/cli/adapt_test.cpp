@@ -1,0 +1,75 @@
+// The default recipe, on a tiny backbone with random weights.
+
+#include <fmt/format.h>
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/run_folder.h"
+#include "support/support.h"
+
+namespace vit::test {
+namespace {
+
+class Adapt : public InTempFolder {
+ protected:
+  void SetUp() override {
+    InTempFolder::SetUp();
+    put_class_folders("photos", 80);
+  }
+  static Outcome train(const std::string& more, const std::string& backbone = "hf_dinov2_registers") {
+    return vit_ok(fmt::format("train photos --json --pretrained {} {}", (source_file("tests/golden/families") / backbone).string(), more));
+  }
+};
+
+TEST_F(Adapt, AnEasySetNeedsOnlyTheHead) {
+  for (const auto* backbone : {"hf_dinov2_registers", "hf_deit", "timm_mean"}) {
+    const auto result = train("--set adapt.good_enough=0.9", backbone).json();
+    EXPECT_EQ(result["steps"], 0) << backbone;
+    EXPECT_GE(result["accuracy"], 0.9) << backbone;
+    EXPECT_EQ(vit_ok("eval --json").json()["accuracy"], result["accuracy"]) << backbone;
+  }
+}
+
+TEST_F(Adapt, AFineTuneThatHarmsIsDropped) {
+  train("--epochs 0 --out frozen");
+  EXPECT_THAT(train("--epochs 2 --lr 3 --out ruined").err, HasSubstr("keeping the frozen model"));
+  const StateDict frozen = load_checkpoint("frozen/final.pt").weights;
+  for (const auto& [name, weight] : load_checkpoint("ruined/final.pt").weights) {
+    EXPECT_TRUE(weight.allclose(frozen.at(name), 1e-4, 1e-5)) << name;
+  }
+}
+
+TEST_F(Adapt, TheEvaluationImagesChooseNothing) {
+  put_class_folders("right", 5, 500);
+  fs::copy("right", "wrong", fs::copy_options::recursive);
+  fs::rename("wrong/red", "wrong/blue/more");
+  EXPECT_NE(train("--epochs 2 --eval-data right --out a").json()["accuracy"], train("--epochs 2 --eval-data wrong --out b").json()["accuracy"]);
+  const Checkpoint one = load_checkpoint("a/final.pt");
+  const Checkpoint other = load_checkpoint("b/final.pt");
+  EXPECT_EQ(one.temperature, other.temperature);
+  for (const auto& [name, weight] : one.weights) EXPECT_TRUE(weight.equal(other.weights.at(name))) << name;
+}
+
+TEST_F(Adapt, AFineTuneResumesExactlyAndNeedsNoCache) {
+  const std::string flags = "--epochs 4 --set train.save_steps=5 --resume --out ";
+  train(flags + "whole");
+  for (const auto* more : {"", " --set data.cache_mb=0"}) {
+    fs::remove_all("run");
+    fs::copy("whole", "run");
+    fs::remove("run/final.pt");
+    fs::remove(periodic_checkpoints("run")[0]);
+    EXPECT_THAT(train(flags + "run" + more).err, HasSubstr("Resuming at step"));
+    EXPECT_EQ(read_file("run/metrics.csv"), read_file("whole/metrics.csv")) << more;
+  }
+}
+
+TEST_F(Adapt, LongPicturesArePaddedAndTheChoiceIsStored) {
+  train("");
+  EXPECT_EQ(vit_ok("info --json").json()["preprocess"]["resize"], "squash");
+  fs::remove_all("photos");
+  for (int i = 0; i < 8; ++i) put(fmt::format("photos/{}/{}.png", i % 2, i), png_of(noise_image(90, 20, i)));
+  train("");
+  EXPECT_EQ(vit_ok("info --json").json()["preprocess"]["resize"], "pad");
+}
+
+}  // namespace
+}  // namespace vit::test

@@ -1,0 +1,94 @@
+#include "engine/feed.h"
+#include "engine/head_fit.h"
+#include "engine/optimizer.h"
+#include "engine/scores.h"
+#include "support/support.h"
+#include "support/tensors.h"
+
+namespace vit::test {
+namespace {
+
+TEST(Scores, CountImagesAndLeaveOutAbsentClasses) {
+  Scorer scorer({"a", "b", "absent"});
+  const std::array<float, 3> says_a{2, 0, -9};
+  const std::array<float, 3> says_b{0, 2, -9};
+  for (int i = 0; i < 8; ++i) scorer.add(says_a, 0, i < 5);
+  scorer.add(says_a, 1);
+  scorer.add(says_b, 1);
+  const Evaluation result = scorer.result();
+  EXPECT_DOUBLE_EQ(result.accuracy, 0.9);
+  EXPECT_DOUBLE_EQ(result.balanced_accuracy, 0.75);
+  EXPECT_EQ(result.unseen_accuracy, 0.8);
+  EXPECT_NEAR(result.accuracy_low, 0.5958, 1e-4);
+  EXPECT_NEAR(result.accuracy_high, 0.9821, 1e-4);
+  EXPECT_EQ(result.per_class[0].precision, 8.0 / 9);
+  EXPECT_FALSE(result.per_class[2].recall);
+}
+
+TEST(Schedule, WarmsUpAndThenDecays) {
+  const TrainSettings cosine{.schedule = ScheduleKind::cosine, .warmup = 0.2};
+  EXPECT_DOUBLE_EQ(scheduled_rate(cosine, 0, 100), 0.05);
+  EXPECT_DOUBLE_EQ(scheduled_rate(cosine, 20, 100), 1);
+  EXPECT_DOUBLE_EQ(scheduled_rate(cosine, 60, 100), 0.5);
+  EXPECT_DOUBLE_EQ(scheduled_rate({.schedule = ScheduleKind::linear}, 75, 100), 0.25);
+  EXPECT_DOUBLE_EQ(scheduled_rate({}, 99, 100), 1);
+}
+
+/// How each weight moves in one step on a random gradient.
+StateDict first_update(const TrainSettings& settings) {
+  Vit model({.image_size = 8, .patch_size = 4, .embed_dim = 16, .depth = 2, .num_heads = 2}, {}, 3);
+  const StateDict before = initial_weights(model, 0);
+  model.load(clone(before));
+  model.train_from_layer(0);
+  Optimizer optimizer(model, settings, ops::Precision::fp32);
+  at::manual_seed(0);
+  for (const Parameter& parameter : model.parameters()) parameter.tensor->mutable_grad().normal_();
+  optimizer.step(0, 0.01);
+  StateDict update = model.state_dict();
+  for (auto& [name, weight] : update) weight = weight - before.at(name);
+  return update;
+}
+
+TEST(Optimizers, LayerDecayScalesEachLayersRate) {
+  const StateDict update = first_update({.layer_decay = 0.5});
+  for (const auto& [name, rate] : {std::pair{"head.weight", 0.01}, {"blocks.1.mlp.fc1.weight", 0.005}, {"blocks.0.norm1.bias", 0.0025}, {"pos_embed", 0.00125}}) {
+    EXPECT_NEAR(update.at(name).abs().mean().item<double>(), rate, rate * 1e-3) << name;
+  }
+}
+
+TEST(Optimizers, MuonsUpdateIsNearlyOrthogonal) {
+  const StateDict update = first_update({.optimizer = OptimizerKind::muon});
+  const Tensor singular = at::linalg_svdvals(update.at("blocks.0.mlp.fc1.weight")) / (0.01 * 0.2 * 8);
+  EXPECT_GT(singular.min().item<double>(), 0.65);
+  EXPECT_LT(singular.max().item<double>(), 1.25);
+  EXPECT_NEAR(update.at("head.weight").abs().mean().item<double>(), 0.01, 1e-5);
+}
+
+TEST(EpochOrder, BalancingDrawsEveryClassEqually) {
+  std::vector<Sample> samples(90);
+  for (size_t i = 0; i < samples.size(); ++i) samples[i].class_index = i < 80 ? 0 : 1 + static_cast<int64_t>(i % 2);
+  std::vector<int> counts(3);
+  for (const int64_t i : epoch_order(samples, {.balance_classes = true}, 3)) ++counts[samples[i].class_index];
+  EXPECT_THAT(counts, ElementsAre(30, 30, 30));
+  EXPECT_NE(epoch_order(samples, {}, 0), epoch_order(samples, {}, 1));
+}
+
+TEST(HeadFit, RecoversAKnownModelWithHonestProbabilities) {
+  at::manual_seed(0);
+  const Tensor truth = at::randn({4, 12});
+  const Tensor unit = at::randn({6000, 12});
+  const Tensor probabilities = at::mm(unit, truth.t()).softmax(1);
+  const Tensor labels = probabilities.multinomial(1).flatten();
+  const Tensor features = unit * at::logspace(-1, 1, 12) + 5;
+  std::vector<Sample> samples;
+  for (int64_t i = 0; i < 6000; ++i) samples.push_back({.class_index = labels[i].item<int64_t>(), .hash = static_cast<uint64_t>(i)});
+  HeadFitter fitter(features, samples, 4, false);
+  const HeadChoice choice = fitter.cross_validate(0, [] {});
+  const Tensor fitted = (fitter.fit(choice.penalty).logits(features) / choice.temperature).softmax(1);
+  EXPECT_LT((fitted - probabilities).abs().mean().item<double>(), 0.02);
+  EXPECT_NEAR(choice.accuracy.value_or(0), probabilities.amax(1).mean().item<double>(), 0.02);
+  EXPECT_NEAR(fit_temperature(3 * at::mm(unit, truth.t()), labels), 3, 0.15);
+}
+
+}  // namespace
+}  // namespace vit::test
