@@ -64,6 +64,12 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(vit ${cli_sources})
 target_link_libraries(vit PRIVATE vit_api CLI11::CLI11 indicators::indicators)
 
+add_executable(draw_vehicles EXCLUDE_FROM_ALL tools/draw_vehicles.cpp)
+target_link_libraries(draw_vehicles PRIVATE vit_base stb)
+
+add_executable(measure_peak EXCLUDE_FROM_ALL bench/measure_peak.cpp)
+target_link_libraries(measure_peak PRIVATE vit_kernels)
+
 vit_embed_text(vit_report src/report/report.html)
 target_sources(vit_config PRIVATE ${recipes_source})
 foreach(format WEBP TIFF HEIF)

@@ -14,7 +14,7 @@ train:
   epochs: auto
   batch_size: 32
   optimizer: adamw
-  lr: 1.0e-4
+  lr: 3.0e-4
   schedule: cosine
   warmup: 0.1
   weight_decay: 0.05

@@ -4,7 +4,7 @@ model:
   patch_size: 8
   stem: conv
   embed_dim: 128
-  depth: 4
+  depth: 2
   num_heads: 4
   mlp_ratio: 2
   class_token: false
@@ -15,8 +15,8 @@ augment:
   flip: 0.5
   color_jitter: 0.3
 train:
-  epochs: 40
-  batch_size: 64
+  epochs: 60
+  batch_size: 32
   optimizer: muon
   lr: 3.0e-3
   schedule: linear
@@ -24,4 +24,4 @@ train:
   weight_decay: 0.05
   beta2: 0.99
   label_smoothing: 0.1
-  eval_epochs: 10
+  eval_epochs: 15

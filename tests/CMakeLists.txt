@@ -15,6 +15,6 @@ add_dependencies(vit_tests vit)
 gtest_discover_tests(vit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 # The kernels again, on the instruction sets of older processors.
 foreach(isa AVX2 SSE41)
-  add_test(NAME TunedOpsHeldTo${isa} COMMAND vit_tests --gtest_filter=*TunedOps*fp32*:*Golden*:Isa.*)
+  add_test(NAME TunedOpsHeldTo${isa} COMMAND vit_tests --gtest_filter=*TunedOps*fp32*:*Golden*:Isa.*:Int8.*)
   set_tests_properties(TunedOpsHeldTo${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
 endforeach()

@@ -10,7 +10,7 @@ namespace vit {
 /// Where and how a model runs.
 struct RuntimeOptions {
   std::string device = "auto";     ///< auto, cpu, cuda or cuda:N.
-  std::string precision = "auto";  ///< auto, fp32 or bf16.
+  std::string precision = "auto";  ///< auto, fp32, bf16, or for inference int8.
   int threads = 0;                 ///< For the whole process; 0 for every CPU that it may use.
 };
 

@@ -145,11 +145,18 @@ Checkpoint import_model(StateDict weights, const fs::path& folder, const Config&
   return model;
 }
 
+int64_t grid_of_positions(const StateDict& weights, const ModelSettings& settings) {
+  const int64_t rows = required(weights, "pos_embed", 3).size(1);
+  const int64_t grid = square_side(rows - (settings.positions() - settings.patches()));
+  if (grid == 0) fail("its {} positions do not form a square grid", rows);
+  return grid;
+}
+
 void fit_positions(StateDict& weights, const ModelSettings& settings) {
   const Tensor positions = required(weights, "pos_embed", 3).to(at::kFloat);
   const int64_t leading = settings.positions() - settings.patches();
-  const int64_t from = square_side(positions.size(1) - leading);
-  if (from == 0 || from == settings.grid()) return;
+  const int64_t from = grid_of_positions(weights, settings);
+  if (from == settings.grid()) return;
   const Tensor grid = positions.slice(1, leading).reshape({1, from, from, -1}).permute({0, 3, 1, 2});
   const std::array size{settings.grid(), settings.grid()};
   const Tensor resized = settings.position_resize == PositionResize::antialiased

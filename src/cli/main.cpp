@@ -89,7 +89,7 @@ class Parser {
     RuntimeOptions& runtime = request_.load.runtime;
     command.option_defaults()->group("Machine and output");
     command.add_option("--device", runtime.device, "auto, cpu, cuda or cuda:N");
-    command.add_option("--precision", runtime.precision, "auto, fp32 or bf16");
+    command.add_option("--precision", runtime.precision, "auto, fp32, bf16, or int8 for inference");
     command.add_option("--threads", runtime.threads, "By default, every CPU that the process may use")
         ->check(CLI::Range(1, 1024).description(""));
     command.add_flag_callback("--json", [this] { request_.format = Format::json; }, "Print the result as JSON");

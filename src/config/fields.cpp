@@ -249,7 +249,7 @@ void declare(Table& t, TrainSettings& s) {
   t.add("epochs", whole_or_auto(s.epochs, 0), "Passes over the training images; `auto` fits the time available");
   t.add("batch_size", whole(s.batch_size, 1), "Images per step");
   t.add("optimizer", choice(s.optimizer, {"adam", "adamw", "sgd", "muon"}),
-        "`adam`, `adamw`, `sgd`, or `muon` on the blocks' matrices with AdamW on the rest");
+        "`adam`, `adamw`, `sgd`, or `muon` on the inner matrices with AdamW on the rest");
   t.add("lr", number(s.lr, kNotNegative), "Peak learning rate");
   t.add("schedule", choice(s.schedule, {"constant", "cosine", "linear"}),
         "After the warm-up: `constant`, or `cosine` or `linear` decay to 0");
@@ -284,7 +284,7 @@ void declare(Table& t, AdaptSettings& s) {
   t.section("adapt", Role::recipe);
   t.add("enabled", flag(s.enabled), "Fit a head on frozen features first, and keep a fine-tune only if it is better");
   t.add("passes", number(s.passes, {1, kHuge, "a number of at least 1"}),
-        "Budget in frozen passes, when there is no time limit and `train.epochs` is `auto`");
+        "Budget in frozen passes of at most 256 patches, when there is no time limit and `train.epochs` is `auto`");
   t.add("blocks", whole_or_auto(s.blocks, 0), "How many of the last blocks to fine-tune");
   t.add("good_enough", number(s.good_enough, kZeroToOne),
         "Cross-validated accuracy above which no fine-tune is tried, unless `train.epochs` is given");

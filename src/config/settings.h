@@ -149,7 +149,7 @@ struct AdaptSettings {
   bool enabled = false;
   double passes = 5;
   int64_t blocks = kAuto;
-  double good_enough = 0.99;
+  double good_enough = 0.98;
   bool reuse_activations = true;
 };
 

@@ -18,6 +18,17 @@ constexpr double kMostSquash = 2;
 /// A patch that covers fewer source pixels than this adds cost and little else.
 constexpr double kSourcePixelsPerPatch = 10;
 
+/// More patches tell similar classes apart better, at a cost that a few thousand images can bear.
+constexpr int64_t kFinestGrid = 22;
+constexpr double kPatchesInAll = 1.5e6;
+constexpr double kHurriedSeconds = 300;
+
+int64_t largest_grid_for(size_t images, int64_t trained_grid, const Settings& settings) {
+  const double limit = settings.train.time_limit.value;
+  const auto affordable = limit > 0 && limit < kHurriedSeconds ? 0 : static_cast<int64_t>(std::sqrt(kPatchesInAll / static_cast<double>(images)));
+  return std::min(trained_grid, std::clamp(affordable, kUsualGrid, kFinestGrid));
+}
+
 double median(std::vector<double> values, double if_none) {
   std::erase(values, 0.0);
   if (values.empty()) return if_none;
@@ -27,8 +38,10 @@ double median(std::vector<double> values, double if_none) {
 
 }  // namespace
 
-void choose_geometry(const std::vector<Sample>& samples, int64_t largest_side, Settings& settings) {
+void choose_geometry(const std::vector<Sample>& samples, int64_t trained_grid, Settings& settings) {
   if (settings.model.image_size != kAuto && settings.preprocess.resize != Resize::automatic) return;
+  const int64_t largest_grid = largest_grid_for(samples.size(), trained_grid, settings);
+  const int64_t largest_side = largest_grid * settings.model.patch_size;
   const int64_t probes = std::min(kProbes, std::ssize(samples));
   std::vector<double> sides(probes);
   std::vector<double> aspects(probes);
@@ -47,9 +60,8 @@ void choose_geometry(const std::vector<Sample>& samples, int64_t largest_side, S
     settings.preprocess.resize = median(aspects, 1) > kMostSquash ? Resize::pad : Resize::squash;
   }
   if (settings.model.image_size == kAuto) {
-    const int64_t largest_grid = std::max<int64_t>(1, largest_side / settings.model.patch_size);
     const int64_t grid = std::llround(median(sides, 1e6) / kSourcePixelsPerPatch);
-    settings.model.image_size = std::clamp(grid, ceil_div(largest_grid, 2), largest_grid) * settings.model.patch_size;
+    settings.model.image_size = std::clamp(grid, std::min(largest_grid, kUsualGrid / 2), largest_grid) * settings.model.patch_size;
   }
 }
 

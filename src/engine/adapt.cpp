@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "data/geometry.h"
 #include "data/split.h"
 #include "engine/head_fit.h"
 #include "engine/scores.h"
@@ -16,15 +17,22 @@ namespace {
 /// A trained block costs its forward pass and twice that backward.
 constexpr double kTrainingCost = 3;
 /// More blocks are tuned only while each still gets this many epochs.
-constexpr double kEpochsWanted = 4;
+constexpr double kEpochsWanted = 3.5;
 constexpr int64_t kMostEpochs = 20;
 /// Fewer could not tell two models apart.
 constexpr size_t kFewestHeldOut = 20;
 
 /// An epoch's cost in frozen passes.
 double epoch_cost(const Settings& settings, int64_t blocks) {
-  const double share = static_cast<double>(blocks) / static_cast<double>(settings.model.depth);
+  // A last block that serves the class token alone costs about a tenth of another.
+  const double saved = settings.model.pool == Pool::class_token ? 0.9 : 0;
+  const double share = (static_cast<double>(blocks) - saved) / (static_cast<double>(settings.model.depth) - saved);
   return kTrainingCost * share + (settings.adapt.reuse_activations ? 0 : 1 - share);
+}
+
+/// The budget in passes at the model's own size. Pixels beyond the usual come out of it.
+double budget(const Settings& settings) {
+  return settings.adapt.passes * std::min(1.0, std::pow(static_cast<double>(kUsualGrid) / static_cast<double>(settings.model.grid()), 2));
 }
 
 double seconds_per_image(const TrainingData& data, const Workshop& shop) {
@@ -59,13 +67,12 @@ int64_t fine_tune_steps(const Settings& settings, int64_t images) {
   const int64_t per_epoch = ceil_div(images, settings.train.batch_size);
   if (settings.train.epochs != kAuto) return settings.train.epochs * per_epoch;
   if (settings.train.time_limit.value > 0) return kMostEpochs * per_epoch;
-  const double epochs = (settings.adapt.passes - 1) / epoch_cost(settings, settings.adapt.blocks);
+  const double epochs = std::max(0.0, budget(settings) - 1) / epoch_cost(settings, settings.adapt.blocks);
   return std::min(kMostEpochs * per_epoch, static_cast<int64_t>(epochs * static_cast<double>(per_epoch)));
 }
 
 struct Probe {
   Tensor features;
-  HeadFitter fitter;
   HeadChoice choice;
 };
 
@@ -84,7 +91,7 @@ std::optional<double> fine_tune(const TrainingData& data, const Probe& probe, Wo
   if (steps == 0) return std::nullopt;
 
   const Tensor labels = labels_of(holdout);
-  const Head head = probe.fitter.fit(probe.choice.penalty, rows_in(data.train, train));
+  const Head head = fit_head(probe.features.index_select(0, rows_in(data.train, train)), labels_of(train), model.classes(), settings.train.balance_classes, probe.choice.penalty);
   const Tensor frozen_logits = head.logits(probe.features.index_select(0, rows_in(data.train, holdout)));
   const StateDict backbone = clone(model.state_dict());
   model.set_head(head.weight / probe.choice.temperature, head.bias / probe.choice.temperature);
@@ -119,7 +126,7 @@ std::optional<double> fine_tune(const TrainingData& data, const Probe& probe, Wo
 }  // namespace
 
 void plan_adaptation(Settings& settings, TrainingData& data, const Workshop& shop) {
-  double passes = settings.adapt.passes;
+  double passes = budget(settings);
   if (const double limit = settings.train.time_limit.value; limit > 0 && shop.resume.tensors.empty()) {
     const double affordable = (limit - shop.clock.seconds()) / seconds_per_image(data, shop);
     // A tenth of the time is left for fitting the head.
@@ -150,11 +157,11 @@ double adapt(const TrainingData& data, Workshop& shop) {
   const Tensor features = shop.feed->features(*shop.model, data.train, progress);
   const double pass_seconds = watch.seconds();
   shop.record->result.images_per_second = static_cast<double>(data.train.size()) / pass_seconds;
-  Probe probe{features, HeadFitter(features, data.train, shop.model->classes(), settings.train.balance_classes)};
-  probe.choice = probe.fitter.cross_validate(settings.train.seed, [&] {
-    if (shop.events->stopping()) throw Stopped("stopped");
-  });
-  const Head head = probe.fitter.fit(probe.choice.penalty);
+  const int64_t classes = shop.model->classes();
+  const Probe probe{features, cross_validate_head(features, data.train, classes, settings.train, [&] {
+                      if (shop.events->stopping()) throw Stopped("stopped");
+                    })};
+  const Head head = fit_head(features, labels_of(data.train), classes, settings.train.balance_classes, probe.choice.penalty);
   log::info("Frozen pass in {}; head fitted in {} (penalty {}, temperature {:.2f})", format_duration(pass_seconds),
             format_duration(watch.seconds() - pass_seconds), probe.choice.penalty, probe.choice.temperature);
 
@@ -169,7 +176,7 @@ double adapt(const TrainingData& data, Workshop& shop) {
     temperature = fine_tune(data, probe, shop);
   } else if (may_tune) {
     log::info("That leaves little to gain from fine-tuning; --epochs N tries it all the same");
-  } else if (room_to_gain && settings.train.time_limit.value > 0) {
+  } else if (room_to_gain && settings.train.epochs == kAuto) {
     log::info("More time would allow a fine-tune, which would probably help");
   }
   shop.feed->reuse_blocks(0);

@@ -14,16 +14,86 @@ namespace {
 constexpr int64_t kFolds = 4;
 /// With this many held-out images, further folds would not change the choice.
 constexpr int64_t kEnoughHeldOut = 5000;
-constexpr std::array kPenalties{1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5};
+constexpr std::array kPenalties{3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5};
 constexpr double kPenaltyUnvalidated = 0.03;
 constexpr int64_t kIterations = 30;
 constexpr int64_t kChunkRows = 8192;
+/// Added to every within-class variance, as a share of their mean, because the small ones are poorly estimated.
+constexpr double kShrinkage = 0.5;
 
 /// Targets are smoothed by one image's worth, so that a set with no mistakes does not claim certainty.
 double calibration_loss(const Tensor& logits, const Tensor& labels, double temperature) {
   const double smoothing = 1 / static_cast<double>(labels.size(0) + 1);
   return at::cross_entropy_loss(logits / temperature, labels, {}, at::Reduction::Mean, -1, smoothing).item<double>();
 }
+
+Tensor covariance_of(const Tensor& centred) { return at::mm(centred.t(), centred) / centred.size(0); }
+
+/// [width, width]: shrinks the directions along which images of one class differ, such as background and lighting. The
+/// penalty then bears hardest on those, and the head carries over better to photos taken elsewhere.
+Tensor within_class_whitening(const Tensor& centred, const Tensor& labels, int64_t classes) {
+  const Tensor spread = centred.square().mean(0);
+  const Tensor scale = (spread + 1e-3 * spread.mean() + 1e-12).rsqrt();
+  const Tensor means = at::zeros({classes, centred.size(1)}).index_add_(0, labels, centred) / at::bincount(labels, {}, classes).clamp_min(1).unsqueeze(1);
+  const auto [variances, axes] = at::linalg_eigh(covariance_of((centred - means.index_select(0, labels)) * scale));
+  return scale.unsqueeze(1) * axes * (variances.clamp_min(0) + kShrinkage * variances.mean() + 1e-3).rsqrt();
+}
+
+class Regression {
+ public:
+  Regression(const Tensor& features, const Tensor& labels, int64_t classes, bool balance) : mean_(features.mean(0)) {
+    const Tensor centred = features - mean_;
+    const Tensor whitening = within_class_whitening(centred, labels, classes);
+    const auto [variances, axes] = at::linalg_eigh(whitening.t().mm(covariance_of(centred)).mm(whitening));
+    const Tensor mean_variance = variances.mean() + 1e-12;
+    rotation_ = at::mm(whitening, axes) * mean_variance.rsqrt();
+    variances_ = at::constant_pad_nd(variances.clamp_min(0) / mean_variance, {0, 1}, 1);
+    inputs_ = at::constant_pad_nd(at::mm(centred, rotation_), {0, 1}, 1).split(kChunkRows);
+    labels_ = labels.unsqueeze(1).split(kChunkRows);
+    const Tensor weights = balance ? at::bincount(labels).to(at::kFloat).reciprocal().index_select(0, labels) : at::ones(labels.sizes());
+    weights_ = (weights / weights.sum()).unsqueeze(1).split(kChunkRows);
+    solution_ = at::zeros({classes, variances_.size(0)});
+  }
+
+  /// Starts from the last solution, so falling penalties are quick.
+  void solve(double penalty) {
+    const Tensor penalties = at::full_like(variances_, penalty);
+    penalties[-1] = penalty * 1e-2;  // The bias is all but free.
+    // Scaling each axis by the inverse root of its expected curvature lets L-BFGS finish in a few dozen iterations.
+    const Tensor conditioner = (variances_ * (0.1 / static_cast<double>(solution_.size(0))) + penalties).rsqrt();
+    const Tensor position = solution_ / conditioner;
+    const auto options = torch::optim::LBFGSOptions(1).max_iter(kIterations).history_size(8).tolerance_change(1e-5).line_search_fn("strong_wolfe");
+    torch::optim::LBFGS({position}, options).step([&] {
+      const Tensor matrix = position * conditioner;
+      Tensor gradient = matrix * penalties;
+      Tensor loss = (gradient * matrix).sum() / 2;
+      for (size_t chunk = 0; chunk < inputs_.size(); ++chunk) {
+        const Tensor log_odds = at::mm(inputs_[chunk], matrix.t()).log_softmax(1);
+        loss -= (log_odds.gather(1, labels_[chunk]) * weights_[chunk]).sum();
+        // The floor keeps subnormal numbers, which are slow, out of the product.
+        const Tensor errors = log_odds.clamp_min(-40).exp_() * weights_[chunk];
+        gradient.addmm_(errors.scatter_add_(1, labels_[chunk], -weights_[chunk]).t(), inputs_[chunk]);
+      }
+      position.mutable_grad() = gradient * conditioner;
+      return loss;
+    });
+    solution_ = position * conditioner;
+  }
+
+  Head head() const {
+    const Tensor weight = at::mm(solution_.slice(1, 0, -1), rotation_.t());
+    return {weight, solution_.select(1, -1) - at::mv(weight, mean_)};
+  }
+
+ private:
+  Tensor mean_;                  // [width]
+  Tensor rotation_;              // [width, width]: whitens, then turns onto the principal axes.
+  Tensor variances_;             // [width + 1], along those axes; the last is the bias's.
+  std::vector<Tensor> inputs_;   // Chunks of [samples, width + 1].
+  std::vector<Tensor> labels_;   // Chunks of [samples, 1].
+  std::vector<Tensor> weights_;  // Likewise.
+  Tensor solution_;              // [classes, width + 1]
+};
 
 }  // namespace
 
@@ -45,102 +115,47 @@ double fit_temperature(const Tensor& logits, const Tensor& labels) {
   return std::exp((low + high) / 2);
 }
 
-HeadFitter::HeadFitter(const Tensor& features, std::span<const Sample> samples, int64_t classes, bool balance)
-    : samples_(samples), classes_(classes), labels_(labels_of(samples)), mean_(features.mean(0)) {
-  weights_ =
-      balance ? at::bincount(labels_).to(at::kFloat).reciprocal().index_select(0, labels_) : at::ones(labels_.sizes());
-  const Tensor centred = features - mean_;
-  const Tensor covariance = at::mm(centred.t(), centred) / features.size(0);
-  const Tensor scale = (covariance.diagonal() + 1e-3 * covariance.diagonal().mean() + 1e-12).rsqrt();
-  const auto [variances, axes] = at::linalg_eigh(covariance * at::outer(scale, scale));
-  rotation_ = scale.unsqueeze(1) * axes;
-  variances_ = at::constant_pad_nd(variances.clamp_min(0), {0, 1}, 1);
-  inputs_ = at::constant_pad_nd(at::mm(centred, rotation_), {0, 1}, 1);
-  start_ = at::zeros({classes, inputs_.size(1)});
+Head fit_head(const Tensor& features, const Tensor& labels, int64_t classes, bool balance, double penalty) {
+  Regression regression(features, labels, classes, balance);
+  for (const double factor : {30, 5, 1}) regression.solve(factor * penalty);
+  return regression.head();
 }
 
-void HeadFitter::solve(const Tensor& rows, double penalty, const Tensor& solution) const {
-  const auto inputs = inputs_.index_select(0, rows).split(kChunkRows);
-  const auto labels = labels_.index_select(0, rows).unsqueeze(1).split(kChunkRows);
-  const Tensor chosen_weights = weights_.index_select(0, rows);
-  const auto weights = (chosen_weights / chosen_weights.sum()).unsqueeze(1).split(kChunkRows);
-  Tensor penalties = at::full_like(variances_, penalty);
-  penalties[-1] = penalty * 1e-2;  // The bias is all but free.
-  // Scaling each axis by the inverse root of its expected curvature lets L-BFGS finish in a few dozen iterations.
-  const Tensor conditioner = (variances_ * (0.1 / static_cast<double>(classes_)) + penalties).rsqrt();
-
-  const Tensor position = solution / conditioner;
-  torch::optim::LBFGS search({position}, torch::optim::LBFGSOptions(1)
-                                             .max_iter(kIterations)
-                                             .history_size(8)
-                                             .tolerance_change(1e-5)
-                                             .line_search_fn("strong_wolfe"));
-  search.step([&] {
-    const Tensor matrix = position * conditioner;
-    Tensor gradient = matrix * penalties;
-    Tensor loss = (gradient * matrix).sum() / 2;
-    for (size_t chunk = 0; chunk < inputs.size(); ++chunk) {
-      const Tensor log_odds = at::mm(inputs[chunk], matrix.t()).log_softmax(1);
-      loss -= (log_odds.gather(1, labels[chunk]) * weights[chunk]).sum();
-      // The floor keeps subnormal numbers, which are slow, out of the product.
-      const Tensor errors =
-          (log_odds.clamp_min(-40).exp_() * weights[chunk]).scatter_add_(1, labels[chunk], -weights[chunk]);
-      gradient.addmm_(errors.t(), inputs[chunk]);
-    }
-    position.mutable_grad() = gradient * conditioner;
-    return loss;
-  });
-  solution.copy_(position * conditioner);
-}
-
-HeadChoice HeadFitter::cross_validate(int64_t seed, const std::function<void()>& poll) {
-  struct Fold {
-    Tensor rows;
-    Tensor held;
-    Tensor solution;
-  };
-  const Tensor fold_of = at::tensor(assign_folds(samples_, kFolds, stream_key(seed, Purpose::folds)));
-  std::vector<Fold> folds;
-  std::vector<Tensor> held_labels;
-  for (int64_t f = 0, held_out = 0; f < kFolds && held_out < kEnoughHeldOut; ++f) {
-    const Tensor rows = at::nonzero(fold_of != f).flatten();
+HeadChoice cross_validate_head(const Tensor& features, std::span<const Sample> samples, int64_t classes,
+                               const TrainSettings& settings, const std::function<void()>& poll) {
+  const Tensor labels = labels_of(samples);
+  const Tensor fold_of = at::tensor(assign_folds(samples, kFolds, stream_key(settings.seed, Purpose::folds)));
+  std::vector<Regression> fits;
+  std::vector<Tensor> held;
+  for (int64_t fold = 0, held_out = 0; fold < kFolds && held_out < kEnoughHeldOut; ++fold) {
+    const Tensor rows = at::nonzero(fold_of != fold).flatten();
     // An image whose class the other folds lack says nothing about the penalty.
-    const Tensor held = at::nonzero((fold_of == f) & at::isin(labels_, labels_.index_select(0, rows))).flatten();
-    if (held.numel() == 0) continue;
-    folds.push_back({rows, held, start_.clone()});
-    held_labels.push_back(labels_.index_select(0, held));
-    held_out += held.numel();
+    const Tensor others = at::nonzero((fold_of == fold) & at::isin(labels, labels.index_select(0, rows))).flatten();
+    if (others.numel() == 0) continue;
+    fits.emplace_back(features.index_select(0, rows), labels.index_select(0, rows), classes, settings.balance_classes);
+    held.push_back(others);
+    held_out += others.numel();
   }
   HeadChoice best{kPenaltyUnvalidated};
-  if (folds.empty()) return best;
+  if (fits.empty()) return best;
 
-  const Tensor labels = at::cat(held_labels);
+  const Tensor held_labels = labels.index_select(0, at::cat(held));
   double best_loss = std::numeric_limits<double>::infinity();
-  for (const double penalty : kPenalties) {  // Each fit starts from the one before.
+  for (const double penalty : kPenalties) {
     poll();
-    std::vector<Tensor> parts(folds.size());
-    parallel_for(std::ssize(folds), [&](int64_t f) {
-      solve(folds[f].rows, penalty, folds[f].solution);
-      parts[f] = at::mm(inputs_.index_select(0, folds[f].held), folds[f].solution.t());
+    std::vector<Tensor> parts(fits.size());
+    parallel_for(std::ssize(fits), [&](int64_t i) {
+      fits[i].solve(penalty);
+      parts[i] = fits[i].head().logits(features.index_select(0, held[i]));
     });
     const Tensor logits = at::cat(parts);
-    const double temperature = fit_temperature(logits, labels);
-    const double loss = calibration_loss(logits, labels, temperature);
+    const double temperature = fit_temperature(logits, held_labels);
+    const double loss = calibration_loss(logits, held_labels, temperature);
     if (loss > best_loss) break;
     best_loss = loss;
-    best = {penalty, temperature, logits.argmax(1).eq(labels).to(at::kDouble).mean().item<double>()};
-    start_ = folds[0].solution.clone();
+    best = {penalty, temperature, logits.argmax(1).eq(held_labels).to(at::kDouble).mean().item<double>()};
   }
   return best;
-}
-
-Head HeadFitter::fit(double penalty, const Tensor& rows) const {
-  // A subset starts afresh: the warm start has seen the rows that it leaves out.
-  const Tensor solution = rows.defined() ? at::zeros_like(start_) : start_.clone();
-  if (rows.defined()) solve(rows, 3 * penalty, solution);
-  solve(rows.defined() ? rows : at::arange(labels_.size(0)), penalty, solution);
-  const Tensor weight = at::mm(solution.slice(1, 0, -1), rotation_.t());
-  return {weight, solution.select(1, -1) - at::mv(weight, mean_)};
 }
 
 }  // namespace vit

@@ -11,6 +11,9 @@
 namespace vit {
 namespace {
 
+/// A view with one row per output. Kernels are channels last.
+Tensor as_matrix(const Tensor& weight) { return weight.dim() == 4 ? weight.permute({0, 2, 3, 1}).view({weight.size(0), -1}) : weight; }
+
 /// Pushes the singular values of a matrix towards 1 with five Newton-Schulz steps (Jordan et al., 2024).
 Tensor orthogonalize(const Tensor& matrix, ops::Precision precision) {
   const bool tall = matrix.size(0) > matrix.size(1);
@@ -39,11 +42,13 @@ Optimizer::Optimizer(const Vit& model, const TrainSettings& settings, ops::Preci
   for (const Parameter& parameter : model.parameters()) {
     const Tensor& weight = *parameter.tensor;
     if (!weight.requires_grad()) continue;
-    const bool is_matrix = parameter.kind == ParameterKind::matrix;
+    const bool is_matrix = parameter.kind == ParameterKind::matrix || parameter.kind == ParameterKind::kernel;
+    // The layers that touch pixels or classes are not maps between features, which is what Muon is for.
+    const bool is_inner = is_matrix && weight.size(1) > model.settings().in_channels && !parameter.name.starts_with("head");
     const Group wanted{
-        .muon = settings.optimizer == OptimizerKind::muon && is_matrix && parameter.name.starts_with("blocks."),
+        .muon = settings.optimizer == OptimizerKind::muon && is_inner,
         .rate_scale = std::pow(settings.layer_decay, model.settings().depth + 1 - parameter.layer),
-        .decay = is_matrix || parameter.kind == ParameterKind::kernel ? settings.weight_decay : 0};
+        .decay = is_matrix ? settings.weight_decay : 0};
     auto group = std::ranges::find_if(groups_, [&](const Group& other) {
       return other.muon == wanted.muon && other.rate_scale == wanted.rate_scale && other.decay == wanted.decay;
     });
@@ -99,9 +104,9 @@ void Optimizer::sgd(const Group& group, double rate) const {
 void Optimizer::muon(const Group& group, double rate) const {
   parallel_for(std::ssize(group.weights), [&](int64_t i) {
     const at::NoGradGuard no_grad;
-    const Tensor& weight = group.weights[i];
+    const Tensor weight = as_matrix(group.weights[i]);
     group.first[i].mul_(settings_.momentum).add_(group.grads[i]);
-    const Tensor update = orthogonalize(group.grads[i].add_(group.first[i], settings_.momentum), precision_);
+    const Tensor update = orthogonalize(as_matrix(group.grads[i].add_(group.first[i], settings_.momentum)), precision_);
     // This gives the update AdamW's typical size, so that one rate serves both.
     const double size = 0.2 * std::sqrt(std::max(weight.size(0), weight.size(1)));
     weight.mul_(1 - rate * group.decay).add_(update, -rate * size);

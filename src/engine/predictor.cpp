@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "checkpoint/import.h"
 #include "checkpoint/open.h"
+#include "data/dead_leaves.h"
 #include "data/image_cache.h"
 #include "engine/inference.h"
 #include "engine/run_config.h"
@@ -39,6 +40,10 @@ Predictor::Predictor(const LoadOptions& options)
     model.load(checkpoint.weights, runtime.device);
   });
   checkpoint.weights.clear();
+  if (runtime.precision == ops::Precision::int8) {
+    const std::array picture{preprocessor.from_rgb(dead_leaves(settings.model.image_size))};
+    ops::calibrate([&] { model.features(stack_images(picture), runtime.pass()); });
+  }
 }
 
 void Predictor::require_head() const {

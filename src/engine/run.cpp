@@ -22,9 +22,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainResult, train_images, eval_images, skipp
 
 namespace {
 
-/// Larger pretrained sizes cost far more than they give on a CPU.
-constexpr int64_t kLargestAutoSide = 384;
-constexpr int64_t kUsualSide = 224;
 /// With `epochs: auto`, the time limit ends the run long before this.
 constexpr int64_t kUnboundedEpochs = 10'000;
 
@@ -82,15 +79,14 @@ class Run {
     if (settings_.model.pretrained.empty()) config_.validate();
     data_ = find_training_data(settings_.data);
     std::optional<Checkpoint> pretrained;
-    int64_t largest_side = kUsualSide;
+    int64_t trained_grid = kUsualGrid;
     if (const std::string& name = settings_.model.pretrained; !name.empty()) {
       pretrained = open_model(locate_model(name, shop_.events->on_progress), config_);
       config_.adopt(pretrained->config, name);
       config_.validate();
-      const int64_t side = pretrained->config.settings.model.image_size;
-      largest_side = side <= kLargestAutoSide ? side : kUsualSide;
+      trained_grid = grid_of_positions(pretrained->weights, settings_.model);
     }
-    choose_geometry(data_.train, largest_side, settings_);
+    choose_geometry(data_.train, trained_grid, settings_);
     model_ = std::make_unique<Vit>(settings_.model, settings_.preprocess, std::ssize(data_.classes.names));
     shop_.model = model_.get();
     if (pretrained) {
@@ -226,6 +222,7 @@ class Run {
 TrainResult run_training(const TrainOptions& options, const Events& events) {
   const Stopwatch clock;
   const Runtime runtime = start_runtime(options.runtime);
+  if (runtime.precision == ops::Precision::int8) fail<UsageError>("--precision int8 is for eval, predict and embed, not for training");
   std::string out = options.out;
   if (options.resume && out.empty()) {
     const auto newest = newest_unfinished_run();

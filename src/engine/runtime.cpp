@@ -14,7 +14,7 @@
 namespace vit {
 namespace {
 
-constexpr std::array kPrecisionNames{"fp32", "bf16"};
+constexpr std::array kPrecisionNames{"fp32", "bf16", "int8"};
 
 c10::Device choose_device(const std::string& name) {
   const int64_t gpus = name != "cpu" && at::hasCUDA() ? static_cast<int64_t>(at::getNumGPUs()) : 0;
@@ -45,6 +45,7 @@ ops::Precision choose_precision(const std::string& name, c10::Device device) {
   const auto* found = std::ranges::find(kPrecisionNames, name);
   if (found == kPrecisionNames.end())
     fail<UsageError>("unknown precision `{}`; use auto, {}", name, fmt::join(kPrecisionNames, ", "));
+  if (name == "int8" && !device.is_cpu()) fail<UsageError>("--precision int8 is for the CPU; add --device cpu");
   if (name == "bf16" && !native) log::warn("this processor has no bf16 arithmetic, so fp32 would be much faster");
   return static_cast<ops::Precision>(found - kPrecisionNames.begin());
 }

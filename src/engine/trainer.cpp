@@ -88,7 +88,10 @@ void Trainer::run() {
     report_progress();
   }
   shop_->record->result.steps = step_;
-  if (images > 0) shop_->record->result.images_per_second = static_cast<double>(images) / busy;
+  if (images > 0) {
+    shop_->record->result.images_per_second = static_cast<double>(images) / busy;
+    shop_->record->result.data_share = seconds_on_data_ / busy;
+  }
   if (!best_.empty()) {
     shop_->model->load(best_);
   } else if (average_) {
@@ -106,7 +109,10 @@ void Trainer::take_step() {
   const int64_t first = step_ % steps_per_epoch_ * settings_->batch_size;
   if (first == 0 || order_.empty()) order_ = epoch_order(plan_.train, *settings_, step_ / steps_per_epoch_);
   const auto indices = std::span(order_).subspan(first, std::min(settings_->batch_size, std::ssize(order_) - first));
-  accumulate(shop_->feed->batch(*shop_->model, plan_.train, indices, step_));
+  const Stopwatch watch;
+  const Batch batch = shop_->feed->batch(*shop_->model, plan_.train, indices, step_);
+  seconds_on_data_ += watch.seconds();
+  accumulate(batch);
   if (shop_->runtime.device.is_cpu()) require_finite(totals_[0]);  // A GPU is not made to wait for this.
   optimizer_.step(step_, settings_->lr * scheduled_rate(*settings_, step_, total_steps_));
   ++step_;

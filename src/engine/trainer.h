@@ -66,6 +66,7 @@ class Trainer {
   int64_t total_steps_;
   bool plan_is_fixed_ = false;
   double seconds_before_ = 0;
+  double seconds_on_data_ = 0;
   Tensor totals_;  // Since the last log line: loss, correct answers, images.
   std::string last_figures_;
   StateDict best_;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <numeric>
 
 #include "kernels/layers.h"
@@ -72,10 +73,23 @@ class Attention : public Layer {
 
   Range rows_of(Range images) const { return {images.first * spec_.tokens, images.count * spec_.tokens}; }
 
-  /// One head of one image, [tokens, head size]. Heads are counted through the images of `matrix`.
-  Matrix head_of(const Matrix& matrix, int64_t head, Part part = kQuery) const {
+  /// Neighbouring heads of one image, each [tokens, head size]. Heads are counted through the images of `matrix`.
+  Operand heads_of(const Matrix& matrix, Range heads, Part part, Range tokens) const {
     const int64_t size = width_ / spec_.heads;
-    return matrix.slice(rows_of({head / spec_.heads, 1})).columns({part * width_ + head % spec_.heads * size, size});
+    const Matrix image = matrix.slice(within(rows_of({heads.first / spec_.heads, 1}), tokens));
+    return stacked(image.columns({part * width_ + heads.first % spec_.heads * size, size}), heads.count, size);
+  }
+
+  /// Scores or weights, one head's rows after another's.
+  static Operand per_head(const Matrix& rows, int64_t heads) {
+    return stacked(rows.slice({0, rows.rows / heads}), heads, rows.rows / heads * rows.stride);
+  }
+
+  /// Short sequences take several heads in one call, which would otherwise cost as much as its arithmetic.
+  int64_t heads_per_task(int64_t images) const {
+    int64_t count = std::clamp<int64_t>(kMostScores / 2 / (spec_.tokens * spec_.tokens), 1, spec_.heads);
+    while (spec_.heads % count != 0 || (count > 1 && images * spec_.heads / count < available_threads())) --count;
+    return count;
   }
 
   /// The weights after dropout. `first_row` counts through [images, heads, queries].
@@ -88,36 +102,41 @@ class Attention : public Layer {
 
   void attend(Range images, const Matrix& qkv, const Matrix& context) const {
     const int64_t tokens = spec_.tokens;
-    const int64_t heads = images.count * spec_.heads;
+    const int64_t together = heads_per_task(images.count);
+    const int64_t sets = images.count * spec_.heads / together;
     const int64_t threads = available_threads();
-    const int64_t even_split = heads < 4 * threads ? threads / std::gcd(heads, threads) : 1;
+    const int64_t even_split = together == 1 && sets < 4 * threads ? threads / std::gcd(sets, threads) : 1;
     const int64_t bands = std::min(tokens, round_up(ceil_div(tokens * tokens, kMostScores), even_split));
-    parallel_for(heads * bands, [&](int64_t task) {
-      const int64_t head = task / bands;
+    parallel_for(sets * bands, [&](int64_t task) {
+      const Range heads{task / bands * together, together};
+      const Range all{0, tokens};
       const Range queries = part_of(tokens, bands, task % bands);
-      const Range rows{(images.first * spec_.heads + head) * tokens + queries.first, queries.count};
-      const Buffer scores(Type::f32, queries.count, tokens);
+      const Range rows{(images.first * spec_.heads + heads.first) * tokens + queries.first, together * queries.count};
+      const Buffer scores(Type::f32, rows.count, tokens);
       const Buffer weights = weights_.rows_or_scratch(rows, spec_.compute, tokens);
-      multiply(head_of(qkv, head, kQuery).slice(queries), transposed(head_of(qkv, head, kKey)), scores);
+      multiply(heads_of(qkv, heads, kQuery, queries), transposed(heads_of(qkv, heads, kKey, all)), per_head(scores, together));
       softmax(scores, spec_.scale, weights);
-      multiply(dropped(weights, rows.first), head_of(qkv, head, kValue), head_of(context, head).slice(queries));
+      multiply(per_head(dropped(weights, rows.first), together), heads_of(qkv, heads, kValue, all), heads_of(context, heads, kQuery, queries));
     });
   }
 
   void attend_backward(Range images, const Matrix& d_context, const Matrix& d_qkv) const {
     const int64_t tokens = spec_.tokens;
+    const int64_t together = heads_per_task(images.count);
     const Matrix qkv = qkv_.slice(rows_of(images));
-    parallel_for(images.count * spec_.heads, [&](int64_t head) {
-      const Range rows{(images.first * spec_.heads + head) * tokens, tokens};
+    parallel_for(images.count * spec_.heads / together, [&](int64_t task) {
+      const Range rows{(images.first * spec_.heads + task * together) * tokens, together * tokens};
+      const auto of = [&](const Matrix& matrix, Part part = kQuery) { return heads_of(matrix, {task * together, together}, part, {0, tokens}); };
       const Buffer weights = weights_.rows_or_scratch(rows, spec_.compute, tokens);
-      const Buffer d_weights(Type::f32, tokens, tokens);
-      const Buffer d_scores(spec_.compute, tokens, tokens);
-      multiply(head_of(d_context, head), transposed(head_of(qkv, head, kValue)), d_weights);
+      const Buffer d_weights(Type::f32, rows.count, tokens);
+      const Buffer d_scores(spec_.compute, rows.count, tokens);
+      // A product comes first, because it hides the wait for the weights behind its arithmetic.
+      multiply(transposed(per_head(dropped(weights, rows.first), together)), of(d_context), of(d_qkv, kValue));
+      multiply(of(d_context), transposed(of(qkv, kValue)), per_head(d_weights, together));
       if (spec_.dropout.rate > 0) copy(d_weights, d_weights, spec_.dropout.from(rows.first));
       softmax_backward(weights, d_weights, spec_.scale, d_scores);
-      multiply(transposed(dropped(weights, rows.first)), head_of(d_context, head), head_of(d_qkv, head, kValue));
-      multiply(d_scores, head_of(qkv, head, kKey), head_of(d_qkv, head, kQuery));
-      multiply(transposed(d_scores), head_of(qkv, head, kQuery), head_of(d_qkv, head, kKey));
+      multiply(per_head(d_scores, together), of(qkv, kKey), of(d_qkv, kQuery));
+      multiply(transposed(per_head(d_scores, together)), of(qkv, kQuery), of(d_qkv, kKey));
     });
   }
 

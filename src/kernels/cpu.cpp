@@ -7,9 +7,9 @@
 namespace vit::kernels {
 namespace {
 
-[[maybe_unused]] bool has(dnnl::cpu_isa isa) {
-  const auto bits = static_cast<unsigned>(isa);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
+bool has(dnnl::cpu_isa isa) {
+  static const auto available = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
+  return HWY_ARCH_X86 != 0 && (available & static_cast<unsigned>(isa)) == static_cast<unsigned>(isa);
 }
 
 }  // namespace
@@ -21,13 +21,11 @@ void follow_isa_limit() {
 #endif
 }
 
-bool has_native_bf16() {
-#if HWY_ARCH_X86
-  return has(dnnl::cpu_isa::avx512_core_bf16);
-#else
-  return false;
-#endif
-}
+bool has_native_bf16() { return has(dnnl::cpu_isa::avx512_core_bf16); }
+
+bool has_matrix_units() { return has(dnnl::cpu_isa::avx512_core_amx); }
+
+bool has_exact_int8() { return HWY_ARCH_X86 == 0 || has(dnnl::cpu_isa::avx512_core_vnni) || has(dnnl::cpu_isa::avx2_vnni); }
 
 std::string vector_target() {
   const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;

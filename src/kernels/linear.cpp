@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/outer_products.h"
+
 namespace vit::kernels {
 namespace {
 
@@ -9,6 +11,7 @@ namespace {
 constexpr int64_t kTileSide = 384;
 constexpr int64_t kColumnUnit = 64;  // Four vectors: the width of oneDNN's inner kernel.
 constexpr int64_t kRowUnit = 16;
+constexpr int64_t kChunkRows = 448;
 
 /// As part_of, with cuts at multiples of `unit`.
 Range aligned_part(int64_t total, int64_t unit, int64_t parts, int64_t index) {
@@ -52,28 +55,37 @@ void PackedWeights::pack(const Operand& weights, Type type) {
   });
 }
 
-void PackedWeights::multiply(const Matrix& in, const float* bias, const Matrix& out) const {
+void PackedWeights::for_each_tile(int64_t rows, const std::function<void(const PackedMatrix&, Range, Range)>& task) const {
   const auto panels = std::ssize(panels_);
-  const int64_t bands = std::clamp<int64_t>(available_threads() / panels, 1, ceil_div(in.rows, kRowUnit));
-  parallel_for(panels * bands, [&](int64_t task) {
-    const Range rows = part_of(in.rows, bands, task / panels);
-    const Range columns = columns_[task % panels];
-    panels_[task % panels].multiply(in.slice(rows), bias != nullptr ? bias + columns.first : nullptr,
-                                    out.slice(rows).columns(columns));
+  const int64_t bands = std::clamp<int64_t>(available_threads() / panels, 1, ceil_div(rows, kRowUnit));
+  parallel_for(panels * bands, [&](int64_t i) { task(panels_[i % panels], part_of(rows, bands, i / panels), columns_[i % panels]); });
+}
+
+void PackedWeights::multiply(const Matrix& in, const float* bias, const Matrix& out) const {
+  for_each_tile(in.rows, [&](const PackedMatrix& panel, Range rows, Range columns) {
+    panel.multiply(in.slice(rows), bias != nullptr ? bias + columns.first : nullptr, out.slice(rows).columns(columns));
   });
 }
 
 void Linear::add_gradients(const Matrix& in, const Matrix& d_out) const {
   const Grid grid = gradient_grid(weight.rows, weight.cols);
-  const int64_t chunks = ceil_div(in.rows, kTileSide + kColumnUnit);
+  // Narrow tiles take more rows at a time, up to the same bytes.
+  const int64_t breadth = ceil_div(weight.rows, grid.down) + ceil_div(weight.cols, grid.across);
+  const int64_t chunks = ceil_div(in.rows, kChunkRows * std::max<int64_t>(1, kTileSide / breadth));
   parallel_for(grid.down * grid.across, [&](int64_t task) {
     const Range outputs = aligned_part(weight.rows, kRowUnit, grid.down, task / grid.across);
     const Range inputs = aligned_part(weight.cols, kColumnUnit, grid.across, task % grid.across);
+    const Matrix gradient = weight_grad.slice(outputs).columns(inputs);
+    float* bias_grad = bias.grad != nullptr && inputs.first == 0 ? bias.grad + outputs.first : nullptr;
+    if (has_outer_products(in.type)) {
+      sum_outer_products(d_out.columns(outputs), in.columns(inputs), gradient, true, bias_grad);
+      return;
+    }
     for (int64_t chunk = 0; chunk < chunks; ++chunk) {
       const Range rows = aligned_part(in.rows, 2, chunks, chunk);  // bf16 is multiplied in pairs of rows.
       const Matrix d_part = d_out.slice(rows).columns(outputs);
-      if (bias.grad != nullptr && inputs.first == 0) add_column_sums(d_part, bias.grad + outputs.first);
-      multiply_add(transposed(d_part), in.slice(rows).columns(inputs), weight_grad.slice(outputs).columns(inputs));
+      if (bias_grad != nullptr) add_column_sums(d_part, bias_grad);
+      multiply_add(transposed(d_part), in.slice(rows).columns(inputs), gradient);
     }
   });
 }

@@ -7,13 +7,23 @@
 
 namespace vit::kernels {
 
-/// A weight matrix in packed column panels, which threads can pack and multiply apart.
-class PackedWeights {
+/// A weight matrix in a form that is quick to multiply by.
+class Weights {
  public:
-  void pack(const Operand& weights, Type type);
+  virtual ~Weights() = default;
 
   /// out = in * weights + bias.
-  void multiply(const Matrix& in, const float* bias, const Matrix& out) const;
+  virtual void multiply(const Matrix& in, const float* bias, const Matrix& out) const = 0;
+};
+
+/// Packed column panels, which threads can pack and multiply apart.
+class PackedWeights : public Weights {
+ public:
+  void pack(const Operand& weights, Type type);
+  void multiply(const Matrix& in, const float* bias, const Matrix& out) const override;
+
+  /// Calls task(panel, rows, columns) for tiles that cover a product of so many rows.
+  void for_each_tile(int64_t rows, const std::function<void(const PackedMatrix&, Range, Range)>& task) const;
 
  private:
   std::vector<Range> columns_;
@@ -25,8 +35,8 @@ struct Linear {
   Matrix weight;       ///< [out, in], fp32.
   Matrix weight_grad;  ///< Empty in inference.
   Parameter bias;
-  const PackedWeights* for_forward = nullptr;
-  const PackedWeights* for_backward = nullptr;
+  const Weights* for_forward = nullptr;
+  const Weights* for_backward = nullptr;
 
   void forward(const Matrix& in, const Matrix& out) const { for_forward->multiply(in, bias.value, out); }
   void backward(const Matrix& d_out, const Matrix& d_in) const { for_backward->multiply(d_out, nullptr, d_in); }

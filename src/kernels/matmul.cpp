@@ -6,6 +6,8 @@
 #include <dnnl.hpp>
 #include <map>
 
+#include "kernels/outer_products.h"
+
 namespace vit::kernels {
 namespace {
 
@@ -39,18 +41,22 @@ memory::data_type data_type(Type type) {
 
 memory::desc describe(const Operand& operand) {
   const int64_t stride = operand.matrix.stride;
+  if (operand.count > 1) {
+    return {{operand.count, operand.rows(), operand.cols()}, data_type(operand.matrix.type),
+            operand.transposed ? memory::dims{operand.step, 1, stride} : memory::dims{operand.step, stride, 1}};
+  }
   return {{operand.rows(), operand.cols()},
           data_type(operand.matrix.type),
           operand.transposed ? memory::dims{1, stride} : memory::dims{stride, 1}};
 }
 
 /// Everything about an operand but its address.
-using Shape = std::array<int64_t, 4>;
+using Shape = std::array<int64_t, 6>;
 
 Shape shape_of(const Operand& operand) {
   const Matrix& matrix = operand.matrix;
   return {matrix.rows, matrix.cols, operand.transposed ? -matrix.stride : matrix.stride,
-          static_cast<int64_t>(matrix.type)};
+          static_cast<int64_t>(matrix.type), operand.count, operand.step};
 }
 
 /// A primitive with its argument handles made once, so that a call costs well under a microsecond.
@@ -120,14 +126,18 @@ Call make_product(const memory::desc& a, const memory::desc& b, const memory::de
           {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_BIAS, bias}, {DNNL_ARG_DST, c}}};
 }
 
-void product(Kind kind, const Operand& a, const Operand& b, const Matrix& c) {
-  call(kind, shape_of(a), shape_of(b), shape_of(c), {a.matrix.data, b.matrix.data, nullptr, c.data},
+void product(Kind kind, const Operand& a, const Operand& b, const Operand& c) {
+  if (a.transposed && !b.transposed && has_outer_products(a.matrix.type)) {
+    for (int64_t i = 0; i < a.count; ++i) sum_outer_products(a.at(i), b.at(i), c.at(i), kind == Kind::accumulate);
+    return;
+  }
+  call(kind, shape_of(a), shape_of(b), shape_of(c), {a.matrix.data, b.matrix.data, nullptr, c.matrix.data},
        [&] { return make_product(describe(a), describe(b), {}, describe(c), kind == Kind::accumulate); });
 }
 
 }  // namespace
 
-void multiply(const Operand& a, const Operand& b, const Matrix& c) { product(Kind::product, a, b, c); }
+void multiply(const Operand& a, const Operand& b, const Operand& c) { product(Kind::product, a, b, c); }
 
 void multiply_add(const Operand& a, const Operand& b, const Matrix& c) { product(Kind::accumulate, a, b, c); }
 
@@ -141,7 +151,7 @@ void PackedMatrix::pack(const Operand& b, Type type) {
   if (!layout_ || layout_->shape != shape) {
     const SingleThreaded alone;
     const auto any = memory::format_tag::any;
-    const dnnl::matmul::primitive_desc plan(engine(), {{kTypicalRows, b.rows()}, data_type(type), any},
+    const dnnl::matmul::primitive_desc plan(engine(), {{kTypicalRows, b.rows()}, data_type(type == Type::s8 ? Type::u8 : type), any},
                                             {{b.rows(), b.cols()}, data_type(type), any},
                                             {{kTypicalRows, b.cols()}, memory::data_type::f32, any});
     layout_ = std::make_shared<Layout>(shape, plan.weights_desc());

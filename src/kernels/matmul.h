@@ -12,19 +12,28 @@ struct Operand {
   Operand(const Matrix& view) : matrix(view) {}  // NOLINT(google-explicit-constructor)
   Matrix matrix;
   bool transposed = false;
+  /// A stack of `count` such matrices, `step` elements apart. All operands of a product have the same count.
+  int64_t count = 1;
+  int64_t step = 0;
 
+  Matrix at(int64_t index) const { return matrix.columns({index * step, matrix.cols}); }
   int64_t rows() const { return transposed ? matrix.cols : matrix.rows; }
   int64_t cols() const { return transposed ? matrix.rows : matrix.cols; }
 };
 
-inline Operand transposed(const Matrix& matrix) {
-  Operand operand(matrix);
-  operand.transposed = true;
+inline Operand transposed(Operand operand) {
+  operand.transposed = !operand.transposed;
   return operand;
 }
 
+inline Operand stacked(Operand first, int64_t count, int64_t step) {
+  first.count = count;
+  first.step = count > 1 ? step : 0;
+  return first;
+}
+
 /// c = a b.
-void multiply(const Operand& a, const Operand& b, const Matrix& c);
+void multiply(const Operand& a, const Operand& b, const Operand& c);
 
 /// c += a b.
 void multiply_add(const Operand& a, const Operand& b, const Matrix& c);

@@ -80,4 +80,25 @@ void row_sums(const Matrix& matrix, float* sums);
 /// out (compute) = pixels (u8) * scale + shift, with one scale and shift per column.
 void normalize_pixels(const Matrix& pixels, const float* scale, const float* shift, const Matrix& out);
 
+/// extents[column] = the largest of itself and that column's distances from centres[column]. `matrix` is compute.
+void raise_column_extents(const Matrix& matrix, const float* centres, float* extents);
+
+/// Rounds in (compute) * scale + shift to u8 `levels`. Each row of `ranges` gets its lowest value and its step.
+void quantize_inputs(const Matrix& in, const float* scale, const float* shift, const Matrix& levels, const Matrix& ranges);
+
+/// Per output of an int8 product: its weights' step, the sum of their levels, and what to add.
+template <class Float>
+struct OutputTerms {
+  Float* scale;
+  Float* sum;
+  Float* bias;
+};
+
+/// Rounds weight * factors to s8 `levels`. The bias term is the weights' product with `means`.
+void quantize_weights(const Matrix& weight, const float* factors, const float* means, float largest_level,
+                      const Matrix& levels, const OutputTerms<float>& terms);
+
+/// out (compute) from the products of input levels and weight levels.
+void dequantize(const Matrix& sums, const Matrix& ranges, const OutputTerms<const float>& terms, const Matrix& out);
+
 }  // namespace vit::kernels

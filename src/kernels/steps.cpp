@@ -9,10 +9,21 @@ namespace {
 constexpr int64_t kMostRows = 272;
 constexpr int64_t kFewestRows = 48;
 
+bool& untiled() {
+  thread_local bool flag = false;
+  return flag;
+}
+
 }  // namespace
 
+void without_tiles(const std::function<void()>& work) {
+  const std::unique_ptr<bool, void (*)(bool*)> reset(&untiled(), [](bool* flag) { *flag = false; });
+  *reset = true;
+  work();
+}
+
 void for_each_tile(int64_t rows, const std::function<void(Range)>& steps) {
-  if (rows < kFewestRows * available_threads()) {
+  if (untiled() || rows < kFewestRows * available_threads()) {
     steps({0, rows});
   } else {
     parallel_ranges(rows, kMostRows, steps);

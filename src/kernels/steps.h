@@ -12,7 +12,10 @@ namespace vit::kernels {
 
 void for_each_tile(int64_t rows, const std::function<void(Range)>& steps);
 
-/// The same over whole images, for steps that mix an image's tokens.
+/// Runs `work` with every matrix as one tile, so that each product sees all of its input at once.
+void without_tiles(const std::function<void()>& work);
+
+/// As for_each_tile, over whole images, for steps that mix an image's tokens.
 void for_each_image_group(int64_t images, int64_t tokens, const std::function<void(Range)>& steps);
 
 /// One row-by-row step.

@@ -51,6 +51,10 @@ struct Lanes {
     hn::Vec<decltype(tag)> narrow;
     if constexpr (std::is_same_v<T, float>) {
       narrow = value;
+    } else if constexpr (std::is_integral_v<T>) {
+      // Callers keep the value in range. Adding this leaves the nearest integer in the low bits.
+      const auto rounded = hn::BitCast(Words(), hn::Add(value, splat(0x1.8p23F)));
+      narrow = hn::BitCast(tag, hn::TruncateTo(hn::RebindToUnsigned<decltype(tag)>(), rounded));
     } else {
       narrow = hn::DemoteTo(tag, value);
     }

@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -14,7 +15,8 @@ namespace vit::ops {
 
 using at::Tensor;
 
-enum class Precision : uint8_t { fp32, bf16 };
+/// int8 is for the blocks' matrices, in tuned inference, after calibrate(); the rest is then as for `auto`.
+enum class Precision : uint8_t { fp32, bf16, int8 };
 
 /// How one forward pass runs.
 struct Pass {
@@ -100,6 +102,9 @@ Tensor attention(const Tensor& x, const Attention& layer, Queries queries, const
 Tensor mlp(const Tensor& x, const Mlp& layer, const Pass& pass);
 
 Tensor layer_norm(const Tensor& x, const Norm& norm);
+
+/// Quantises the weights that `forward_pass` uses, for inputs like the one image that it runs at int8.
+void calibrate(const std::function<void()>& forward_pass);
 
 /// To be called after writing to a weight behind autograd's back, as fused optimisers do.
 void mark_changed(const Tensor& weight);

@@ -6,7 +6,10 @@
 #include <deque>
 #include <mutex>
 
+#include "kernels/cpu.h"
 #include "kernels/layers.h"
+#include "kernels/quantized.h"
+#include "kernels/steps.h"
 #include "ops/noise.h"
 #include "ops/versions.h"
 
@@ -20,9 +23,12 @@ struct PackedCopies {
   std::mutex mutex;  // Several threads may predict with one model.
   Copy forward;
   Copy backward;
+  std::optional<kernels::QuantizedWeights> quantized;
 };
 
 std::shared_ptr<PackedCopies> no_packed_copies() { return std::make_shared<PackedCopies>(); }
+
+void calibrate(const std::function<void()>& forward_pass) { kernels::without_tiles(forward_pass); }
 
 void mark_changed(const Tensor& weight) { weight.unsafeGetTensorImpl()->bump_version(); }
 
@@ -55,7 +61,7 @@ class Call : public torch::CustomClassHolder {
       : pass_(pass), training_(at::GradMode::is_enabled() && (x.requires_grad() || any_parameter.requires_grad())) {}
 
   kernels::Type compute() const {
-    return pass_.precision == Precision::fp32 ? kernels::Type::f32 : kernels::Type::bf16;
+    return pass_.precision == Precision::fp32 || !kernels::has_native_bf16() ? kernels::Type::f32 : kernels::Type::bf16;
   }
 
   /// The kernels add straight into a leaf's gradient, which saves autograd a tensor and a pass for each micro-batch.
@@ -89,6 +95,12 @@ class Call : public torch::CustomClassHolder {
     result.bias = parameter(layer.bias);
 
     const std::scoped_lock lock(layer.packed->mutex);
+    if (pass_.precision == Precision::int8 && weight.dim() == 2 && packing != Packing::none) {
+      TORCH_CHECK(!training_, "int8 is for inference only");
+      auto& quantized = layer.packed->quantized;
+      result.for_forward = quantized ? &*quantized : &quantized.emplace(result.weight);
+      return result;
+    }
     const auto fresh = [&](PackedCopies::Copy& copy, const kernels::Operand& operand) {
       const decltype(copy.source) source{weight.const_data_ptr(), weight._version(), compute()};
       if (copy.source != source) copy.weights.pack(operand, compute());

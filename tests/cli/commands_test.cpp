@@ -35,6 +35,7 @@ TEST_F(Commands, TrainEvalAndPredictFollowOneAnother) {
   EXPECT_EQ(evaluated.json()["seen_in_training"], 0);
   EXPECT_EQ(vit_ok("eval photos --json").json()["seen_in_training"], 54);
   EXPECT_EQ(vit_ok("eval --split train --json").json()["images"], 54);
+  EXPECT_EQ(vit_ok("eval photos --precision int8 --json").json()["accuracy"], 1.0);
   put("new.jpg", tinted_png(1, 999));
   EXPECT_THAT(vit_ok("predict new.jpg").out, testing::StartsWith("new.jpg\tgreen\t"));
   EXPECT_EQ(vit_ok("info --json").json()["model"]["embed_dim"], 32);
@@ -163,6 +164,7 @@ TEST_F(Commands, BadInputGetsOneLineAndTheRightStatus) {
       {"train photos --config tiny.yaml --out done", 2, "another run"},
       {"train photos --config tiny.yaml --out photos/run", 2, "inside the data"},
       {"train photos --config tiny.yaml --out tiny.yaml/run", 1, "cannot create"},
+      {"train photos --config tiny.yaml --precision int8", 2, "not for training"},
       {"train --resume", 1, "no unfinished run"},
       {"predict photos --ckpt cut.pt", 1, "cut.pt: the file is damaged"},
       {"predict photos --ckpt flipped.pt", 1, "flipped.pt: the file is damaged"},

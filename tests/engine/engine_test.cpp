@@ -82,9 +82,8 @@ TEST(HeadFit, RecoversAKnownModelWithHonestProbabilities) {
   const Tensor features = unit * at::logspace(-1, 1, 12) + 5;
   std::vector<Sample> samples;
   for (int64_t i = 0; i < 6000; ++i) samples.push_back({.class_index = labels[i].item<int64_t>(), .hash = static_cast<uint64_t>(i)});
-  HeadFitter fitter(features, samples, 4, false);
-  const HeadChoice choice = fitter.cross_validate(0, [] {});
-  const Tensor fitted = (fitter.fit(choice.penalty).logits(features) / choice.temperature).softmax(1);
+  const HeadChoice choice = cross_validate_head(features, samples, 4, {}, [] {});
+  const Tensor fitted = (fit_head(features, labels, 4, false, choice.penalty).logits(features) / choice.temperature).softmax(1);
   EXPECT_LT((fitted - probabilities).abs().mean().item<double>(), 0.02);
   EXPECT_NEAR(choice.accuracy.value_or(0), probabilities.amax(1).mean().item<double>(), 0.02);
   EXPECT_NEAR(fit_temperature(3 * at::mm(unit, truth.t()), labels), 3, 0.15);

@@ -167,6 +167,29 @@ TEST(Isa, VectorKernelsFollowTheLimit) {
   EXPECT_FALSE(kernels::vector_target().starts_with("AVX3"));
 }
 
+TEST(Int8, FollowsFp32DespiteOutlierChannels) {
+  at::manual_seed(0);
+  const at::NoGradGuard inference;
+  for (const int64_t width : {100, 256}) {
+    Tensor gain = at::ones({width});
+    gain.slice(0, 0, width, 50).fill_(30);
+    const ops::Mlp layer{{gain, 2 * gain, 1e-6},
+                         {at::randn({3 * width, width}) / gain / std::sqrt(width) / 2, at::randn({3 * width})},
+                         {at::randn({width, 3 * width}) / std::sqrt(width), at::randn({width})}};
+    const ops::Pass int8 = start_runtime({"cpu", "int8", 2}).pass();
+    ops::calibrate([&] { ops::mlp(at::randn({1, 197, width}), layer, int8); });
+    const Tensor x = at::randn({3, 50, width});
+    const auto varying_part = [&](const ops::Pass& pass) {
+      const Tensor branch = ops::mlp(x, layer, pass) - x;
+      return branch - branch.mean({0, 1});
+    };
+    // Two products with 8-bit operands; one range per row alone would be off by a quarter.
+    EXPECT_TRUE(close(varying_part(int8), varying_part({.plain_only = true}), 0.05));
+    EXPECT_TRUE(close(ops::mlp(x, layer, int8), ops::mlp(x, layer, {.plain_only = true}), 0.02));
+    EXPECT_FALSE(close(varying_part(int8), varying_part({.plain_only = true}), 0.008)) << "it was not quantised";
+  }
+}
+
 TEST(Dropout, DropsItsShareAndKeepsTheMean) {
   const ops::Embed layer{{0}, {1}, {}, {at::zeros({256, 1, 1, 1}), at::ones({256})}, {0.3, 5}};
   const Tensor y =

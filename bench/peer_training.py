@@ -1,0 +1,140 @@
+"""PyTorch's side of the training benchmarks. Its clock starts with the images decoded and in memory."""
+
+import contextlib
+import io
+import math
+import time
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from harness import serve
+from PIL import Image
+from reference_models import EncoderViT, PaddleViT
+from torch import Tensor, nn
+
+
+def read_list(path: Path, classes: list[str], prepare: Callable[[Image.Image], Tensor]) -> tuple[Tensor, Tensor]:
+    """The images and labels of a run's train.txt or eval.txt."""
+    images, labels = [], []
+    archives: dict[str, zipfile.ZipFile] = {}
+    for line in path.read_text().splitlines():
+        name, label = line.split("\t")
+        archive, inside, entry = name.partition(".zip/")
+        if inside and archive not in archives:
+            archives[archive] = zipfile.ZipFile(archive + ".zip")
+        images.append(prepare(Image.open(io.BytesIO(archives[archive].read(entry)) if inside else name).convert("RGB")))
+        labels.append(classes.index(label))
+    return torch.stack(images), torch.tensor(labels)
+
+
+class Learner:
+    """`mode` is fp32, bf16, or either with "+compile"."""
+
+    def __init__(self, model: Any, mode: str, lr: float, weight_decay: float = 0) -> None:
+        self.model = torch.compile(model) if "compile" in mode else model
+        self.optimizer = torch.optim.AdamW(model.parameters(), lr, weight_decay=weight_decay, fused=True)
+        self.bf16 = "bf16" in mode
+
+    def logits(self, images: Tensor) -> Tensor:
+        with torch.autocast("cpu", torch.bfloat16) if self.bf16 else contextlib.nullcontext():
+            output = self.model(images)
+        return getattr(output, "logits", output).float()
+
+    def step(self, images: Tensor, labels: Tensor) -> float:
+        loss = F.cross_entropy(self.logits(images), labels)
+        loss.backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return loss.item()
+
+    def run(self, train: tuple[Tensor, Tensor], held: tuple[Tensor, Tensor], epochs: int, decay: bool) -> dict[str, float]:
+        start = time.perf_counter()
+        steps = epochs * math.ceil(len(train[1]) / 32)
+        rate = (lambda step: min((step + 1) / (0.1 * steps), (steps - step) / (0.9 * steps))) if decay else (lambda _: 1)
+        schedule = torch.optim.lr_scheduler.LambdaLR(self.optimizer, rate)
+        for _ in range(epochs):
+            for batch in torch.randperm(len(train[1])).split(32):
+                self.step(train[0][batch], train[1][batch])
+                schedule.step()
+        self.model.eval()
+        with torch.no_grad():
+            guesses = torch.cat([self.logits(images).argmax(1) for images in held[0].split(32)])
+        return {"seconds": time.perf_counter() - start, "accuracy": (guesses == held[1]).float().mean().item()}
+
+
+def tutorial(run: str, classes: list[str], saving: bool) -> dict[str, float]:
+    def prepare(image: Image.Image) -> Tensor:
+        return torch.from_numpy(np.array(image)).permute(2, 0, 1) / 255
+
+    torch.manual_seed(1024)
+    train, held = (read_list(Path(run) / name, classes, prepare) for name in ("train.txt", "eval.txt"))
+    return Learner(PaddleViT(saving=saving), "bf16", 1e-5).run(train, held, epochs=40, decay=False)
+
+
+def fine_tune(run: str, classes: list[str], backbone: str) -> dict[str, float]:
+    """Three epochs of everything, with warm-up and linear decay: transformers' usual recipe."""
+    import transformers
+
+    processor = transformers.AutoImageProcessor.from_pretrained(backbone)
+
+    def prepare(image: Image.Image) -> Tensor:
+        return processor(image, return_tensors="pt").pixel_values[0]
+
+    torch.manual_seed(0)
+    train, held = (read_list(Path(run) / name, classes, prepare) for name in ("train.txt", "eval.txt"))
+    model = transformers.AutoModelForImageClassification.from_pretrained(backbone, num_labels=len(classes)).train()
+    return Learner(model, "bf16", 5e-5, 0.01).run(train, held, epochs=3, decay=True)
+
+
+def build(shape: dict[str, Any], classes: int) -> nn.Module:
+    if shape.get("init") == "pytorch":
+        return EncoderViT(classes)
+    import timm
+
+    return timm.models.VisionTransformer(
+        img_size=shape["image_size"],
+        patch_size=shape["patch_size"],
+        embed_dim=shape["embed_dim"],
+        depth=shape["depth"],
+        num_heads=shape["num_heads"],
+        pos_drop_rate=shape.get("dropout", 0),
+        proj_drop_rate=shape.get("dropout", 0),
+        attn_drop_rate=shape.get("attention_dropout", 0),
+        num_classes=classes,
+    )
+
+
+def steps(shape: dict[str, Any], classes: int, batch: int, mode: str, seconds: float) -> dict[str, float]:
+    """The rate of the median step after the first, which warms up and compiles."""
+    learner = Learner(build(shape, classes), mode, 1e-4)
+    images = torch.randn(batch, 3, shape["image_size"], shape["image_size"])
+    labels = torch.randint(classes, (batch,))
+    learner.step(images, labels)
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < seconds:
+        start = time.perf_counter()
+        learner.step(images, labels)
+        times.append(time.perf_counter() - start)
+    return {"images_per_second": batch / float(np.median(times))}
+
+
+def check_checkpoint(run: str, classes: list[str], shape: dict[str, Any]) -> dict[str, list[float]]:
+    """Opens final.pt as any user would, and gives timm's confidence on each evaluation image."""
+    model = build(shape, len(classes)).eval()
+    model.load_state_dict(torch.load(Path(run) / "final.pt", weights_only=True)["state_dict"])
+
+    def prepare(image: Image.Image) -> Tensor:
+        resized = image.resize((shape["image_size"],) * 2, Image.Resampling.BILINEAR)
+        return torch.from_numpy(np.array(resized)).permute(2, 0, 1) / 127.5 - 1
+
+    with torch.no_grad():
+        return {"confidence": model(read_list(Path(run) / "eval.txt", classes, prepare)[0]).softmax(1).amax(1).tolist()}
+
+
+if __name__ == "__main__":
+    serve({job.__name__: job for job in (tutorial, fine_tune, steps, check_checkpoint)})

@@ -1,0 +1,46 @@
+"""Runs `vit` and its peers in turn, on the same work and threads, and prints Markdown tables of the ratios."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+import accuracy
+import inference
+import training
+from harness import Bench
+
+SECTIONS = {
+    "tutorial": accuracy.tutorial,
+    "default": accuracy.default_recipe,
+    "fashion": accuracy.fashion,
+    "agreement": accuracy.agreement,
+    "precision": accuracy.precision,
+    "training": training.speed,
+    "memory": training.memory,
+    "augmentation": training.augmentation,
+    "inference": inference.speed,
+    "commands": inference.whole_commands,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)}; by default all")
+    parser.add_argument("--data", type=Path, default=os.environ.get("VIT_TEST_DATA"), help="by default VIT_TEST_DATA")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--seconds", type=float, default=20, help="how long to time each case")
+    parser.add_argument("--only", default="", help="only the rows whose names match this pattern")
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes a row")
+    options = parser.parse_args()
+    if options.data is None or not set(options.sections) <= set(SECTIONS):
+        parser.error("give --data or VIT_TEST_DATA, and known sections")
+    with tempfile.TemporaryDirectory() as work:
+        bench = Bench(options.data.resolve(), Path(work), options.threads, options.seconds, options.only, not options.no_compile)
+        for name in options.sections or SECTIONS:
+            print(f"\n## {name}", flush=True)
+            SECTIONS[name](bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,140 @@
+// A few channels of a ViT's activations are far larger than the rest, whatever the image, and would take up a row's
+// whole range. So each channel is centred, with the mean folded into the bias, and half of its excess size (in the
+// logarithm) is moved into the weights, as in SmoothQuant (Xiao et al., 2023).
+
+#include "kernels/quantized.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "kernels/cpu.h"
+#include "kernels/steps.h"
+
+namespace vit::kernels {
+namespace {
+
+/// The error, relative to how much the outputs differ from row to row, above which a layer is not quantised.
+constexpr double kMostError = 0.04;
+constexpr int64_t kTrialRows = 16;
+constexpr float kOrdinarySize = 2.5F;
+
+float median(std::vector<float> values) {
+  std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
+  return values[values.size() / 2];
+}
+
+std::vector<float> column_means(const Matrix& matrix) {
+  std::vector<float> means(matrix.cols);
+  add_column_sums(matrix, means.data());
+  for (float& mean : means) mean /= static_cast<float>(matrix.rows);
+  return means;
+}
+
+/// The largest distance from `centres` in each column, but at least the median of those: one image cannot show that a
+/// channel is always small.
+std::vector<float> column_sizes(const Matrix& matrix, const std::vector<float>& centres) {
+  std::vector<float> sizes(matrix.cols);
+  by_rows(matrix.cols, [&](Range part) { raise_column_extents(matrix.columns(part), &centres[part.first], &sizes[part.first]); });
+  const float least = std::max(median(sizes), 1e-6F);
+  for (float& size : sizes) size = std::max(size, least);
+  return sizes;
+}
+
+/// The rows of `in`, in fp32, but for those of the few tokens that some models blow up a hundredfold. Those get ranges
+/// of their own in any case, and would otherwise decide the statistics for all the rest.
+Buffer ordinary_rows(const Matrix& in) {
+  Buffer rows(Type::f32, in.rows, in.cols);
+  copy(in, rows);
+  std::vector<float> sizes;
+  for (int64_t r = 0; r < in.rows; ++r) sizes.push_back(std::sqrt(std::transform_reduce(rows.row(r), rows.row(r) + in.cols, rows.row(r), 0.0F)));
+  const float largest = kOrdinarySize * median(sizes);
+  int64_t kept = 0;
+  for (int64_t r = 0; r < in.rows; ++r) {
+    if (sizes[r] <= largest) copy(rows.slice({r, 1}), rows.slice({kept++, 1}));
+  }
+  rows.rows = kept;
+  return rows;
+}
+
+double relative_error(const Matrix& actual, const Matrix& expected, const float* bias) {
+  const auto means = column_means(expected);
+  double error = 0;
+  double spread = 0;
+  for (int64_t r = 0; r < expected.rows; ++r) {
+    for (int64_t c = 0; c < expected.cols; ++c) {
+      const double miss = actual.row(r)[c] - expected.row(r)[c] - (bias != nullptr ? bias[c] : 0);
+      const double deviation = expected.row(r)[c] - means[c];
+      error += miss * miss;
+      spread += deviation * deviation;
+    }
+  }
+  return std::sqrt(error / spread);
+}
+
+}  // namespace
+
+void QuantizedWeights::multiply(const Matrix& in, const float* bias, const Matrix& out) const {
+  if (!form_) calibrate(in, bias);
+  if (is_int8()) {
+    multiply_int8(*form_, in, out);
+  } else {
+    form_->packed.multiply(in, bias, out);
+  }
+}
+
+void QuantizedWeights::multiply_int8(const Form& form, const Matrix& in, const Matrix& out) {
+  const Buffer levels(Type::u8, in.rows, in.cols);
+  const Buffer ranges(Type::f32, in.rows, 2);
+  by_rows(in.rows, [&](Range rows) {
+    quantize_inputs(in.slice(rows), form.input_scale.data(), form.input_shift.data(), levels.slice(rows), ranges.slice(rows));
+  });
+  form.packed.for_each_tile(in.rows, [&](const PackedMatrix& panel, Range rows, Range columns) {
+    const Buffer sums(Type::f32, rows.count, columns.count);
+    panel.multiply(levels.slice(rows), nullptr, sums);
+    dequantize(sums, ranges.slice(rows), {&form.weight_scale[columns.first], &form.weight_sum[columns.first], &form.bias[columns.first]},
+               out.slice(rows).columns(columns));
+  });
+}
+
+QuantizedWeights::Form QuantizedWeights::quantize(const Matrix& in, const float* bias) const {
+  const auto means = column_means(in);
+  const auto input_sizes = column_sizes(in, means);
+  const auto weight_sizes = column_sizes(weight_, std::vector<float>(in.cols));
+  Form form;
+  std::vector<float> moved;
+  for (int64_t i = 0; i < in.cols; ++i) {
+    moved.push_back(std::sqrt(input_sizes[i] / weight_sizes[i]));
+    form.input_scale.push_back(1 / moved[i]);
+    form.input_shift.push_back(-means[i] / moved[i]);
+  }
+  for (auto* per_output : {&form.weight_scale, &form.weight_sum, &form.bias}) per_output->resize(weight_.rows);
+  const Buffer levels(Type::s8, weight_.rows, weight_.cols);
+  // Without VNNI, pairs of products are summed in 16 bits, which full-range weights would overflow.
+  const float largest_level = has_exact_int8() ? 127 : 63;
+  by_rows(weight_.rows, [&](Range rows) {
+    quantize_weights(weight_.slice(rows), moved.data(), means.data(), largest_level, levels.slice(rows),
+                     {&form.weight_scale[rows.first], &form.weight_sum[rows.first], &form.bias[rows.first]});
+  });
+  if (bias != nullptr) add_column_sums(dense(const_cast<float*>(bias), 1, weight_.rows), form.bias.data());
+  form.packed.pack(transposed(levels), Type::s8);
+  return form;
+}
+
+void QuantizedWeights::calibrate(const Matrix& in, const float* bias) const {
+  const Buffer typical = ordinary_rows(in);
+  if (typical.rows >= kTrialRows) {  // Fewer rows tell too little, and gain little.
+    form_ = quantize(typical, bias);
+    const Matrix trial = typical.every(typical.rows / kTrialRows);
+    const Buffer expected(Type::f32, trial.rows, weight_.rows);
+    const Buffer actual(Type::f32, trial.rows, weight_.rows);
+    by_rows(weight_.rows, [&](Range part) { kernels::multiply(trial, transposed(weight_.slice(part)), expected.columns(part)); });
+    multiply_int8(*form_, trial, actual);
+    const double error = relative_error(actual, expected, bias);
+    if (std::getenv("VIT_DEBUG")) fprintf(stderr, "%ldx%ld %.4f\n", weight_.rows, weight_.cols, error);
+    if (error <= (std::getenv("VIT_ERR") ? atof(std::getenv("VIT_ERR")) : kMostError)) return;
+  }
+  form_.emplace().packed.pack(transposed(weight_), in.type);
+}
+
+}  // namespace vit::kernels

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "kernels/linear.h"
+
+namespace vit::kernels {
+
+/// Weights for int8 products: one scale per output for the weights, and one range per row for the input, found as it
+/// arrives. The first multiply() also calibrates, so it must come alone, with a typical input.
+class QuantizedWeights : public Weights {
+ public:
+  /// `weight` is fp32 [out, in], and must outlive the first multiply().
+  explicit QuantizedWeights(const Matrix& weight) : weight_(weight) {}
+
+  void multiply(const Matrix& in, const float* bias, const Matrix& out) const override;
+
+  /// False if int8 would lose too much, so that the layer keeps the input's precision.
+  bool is_int8() const { return form_ && !form_->weight_scale.empty(); }
+
+ private:
+  struct Form {
+    PackedWeights packed;
+    std::vector<float> input_scale;  // Per input: x' = x * scale + shift.
+    std::vector<float> input_shift;
+    std::vector<float> weight_scale;  // Per output.
+    std::vector<float> weight_sum;
+    std::vector<float> bias;
+  };
+
+  void calibrate(const Matrix& in, const float* bias) const;
+  Form quantize(const Matrix& in, const float* bias) const;
+  static void multiply_int8(const Form& form, const Matrix& in, const Matrix& out);
+
+  Matrix weight_;
+  mutable std::optional<Form> form_;
+};
+
+}  // namespace vit::kernels
