@@ -36,10 +36,17 @@ def tutorial(bench: Bench) -> None:
     ours = report("car_moto_truck.yaml, five splits", runs, "")
     seconds = {}
     for saving, title, target in [(False, "PyTorch", 35), (True, "PyTorch with the last-block saving", 3)]:
-        peer = bench.peer("peer_training.py", "tutorial", run="tutorial-1", classes=runs[0].result["classes"], saving=saving).result
+        peer = bench.peer(
+            "peer_training.py", "tutorial", run="tutorial-1", classes=runs[0].result["classes"], saving=saving
+        ).result
         require(abs(peer["accuracy"] - runs[0].result["accuracy"]) < 0.08, f"{title} scored {peer['accuracy']}")
         seconds[saving] = peer["seconds"]
-        row(f"{title}, first split", f"{peer['accuracy']:.1%}", f"{peer['seconds']:.1f} s", verdict(peer["seconds"] / ours, target))
+        row(
+            f"{title}, first split",
+            f"{peer['accuracy']:.1%}",
+            f"{peer['seconds']:.1f} s",
+            verdict(peer["seconds"] / ours, target),
+        )
     runs = five_splits(bench, "scratch", "--config", "scratch.yaml")
     report("scratch.yaml, five splits", runs, verdict(seconds[False] / mean(run.seconds for run in runs), 5))
 
@@ -50,11 +57,22 @@ def default_recipe(bench: Bench) -> None:
     for name, title, target in [("vehicles", "vehicles, five splits", 10), ("grocery", "grocery, val/", 5)]:
         if not bench.wants(name):
             continue
-        runs = five_splits(bench, name) if name == "vehicles" else [bench.vit("train", bench.data / name, "--out", f"{name}-1")]
+        runs = (
+            five_splits(bench, name)
+            if name == "vehicles"
+            else [bench.vit("train", bench.data / name, "--out", f"{name}-1")]
+        )
         ours = report(title, runs, "")
-        peer = bench.peer("peer_training.py", "fine_tune", run=f"{name}-1", classes=runs[0].result["classes"], backbone=BACKBONE).result
+        peer = bench.peer(
+            "peer_training.py", "fine_tune", run=f"{name}-1", classes=runs[0].result["classes"], backbone=BACKBONE
+        ).result
         scores = f"{peer['accuracy']:.1%} (vit: {runs[0].result['accuracy']:.1%})"
-        row(f"{name}: three epochs in transformers, first split", scores, f"{peer['seconds']:.0f} s", verdict(peer["seconds"] / ours, target))
+        row(
+            f"{name}: three epochs in transformers, first split",
+            scores,
+            f"{peer['seconds']:.0f} s",
+            verdict(peer["seconds"] / ours, target),
+        )
 
 
 def fashion(bench: Bench) -> None:
@@ -76,7 +94,9 @@ def sample_photos(bench: Bench) -> list[Path]:
 def agreement(bench: Bench) -> None:
     paths = sample_photos(bench)
     table("Against transformers, fp32, 100 photos from their files", "Worst case")
-    labels = bench.peer("peer_inference.py", "transformers_outputs", name=CLASSIFIER, paths=paths, out="theirs.npy").result["labels"]
+    labels = bench.peer(
+        "peer_inference.py", "transformers_outputs", name=CLASSIFIER, paths=paths, out="theirs.npy"
+    ).result["labels"]
     theirs = np.load(bench.work / "theirs.npy")
     ours = bench.vit("predict", *paths, "--ckpt", CLASSIFIER, "--precision", "fp32", "--top-k", 1000).lines
     same = sum(answer["label"] == labels[expected.argmax()] for answer, expected in zip(ours, theirs, strict=True))
@@ -84,7 +104,11 @@ def agreement(bench: Bench) -> None:
     gap = max(
         abs(a[1] - b[1])
         for answer, expected in zip(ours, theirs, strict=True)
-        for a, b in zip(sorted((c["label"], c["probability"]) for c in answer["top"]), sorted(zip(labels, expected, strict=True)), strict=True)
+        for a, b in zip(
+            sorted((c["label"], c["probability"]) for c in answer["top"]),
+            sorted(zip(labels, expected, strict=True)),
+            strict=True,
+        )
     )
     row(CLASSIFIER, f"probabilities within {gap:.4f} (target 0.01); same top class on {same}")
     bench.peer("peer_inference.py", "transformers_outputs", name=BACKBONE, paths=paths, out="theirs.npy")
@@ -104,9 +128,17 @@ def precision(bench: Bench) -> None:
     names = bench.vit("info", "--ckpt", CLASSIFIER).result["classes"]
     for title, model, paths, truth in [
         (f"{BACKBONE} with a grocery head", "head", groceries, [path.parent.name for path in groceries]),
-        (CLASSIFIER, CLASSIFIER, sample_photos(bench), [names[int(index_of[path.name])] for path in sample_photos(bench)]),
+        (
+            CLASSIFIER,
+            CLASSIFIER,
+            sample_photos(bench),
+            [names[int(index_of[path.name])] for path in sample_photos(bench)],
+        ),
     ]:
-        runs = {kind: bench.vit("predict", *paths, "--ckpt", model, "--precision", kind) for kind in ("fp32", "bf16", "int8")}
+        runs = {
+            kind: bench.vit("predict", *paths, "--ckpt", model, "--precision", kind)
+            for kind in ("fp32", "bf16", "int8")
+        }
         guesses = {kind: np.array([answer["label"] for answer in run.lines]) for kind, run in runs.items()}
         for kind in ("bf16", "int8"):
             scores = " and ".join(f"{(guesses[k] == truth).mean():.1%}" for k in (kind, "fp32"))

@@ -48,10 +48,16 @@ class Bench:
         """Runs a command that prints lines of JSON."""
         environment = {**os.environ, "OMP_NUM_THREADS": str(self.threads)}
         if avx2:
-            environment |= {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+            environment |= {
+                "ONEDNN_MAX_CPU_ISA": "AVX2",
+                "ATEN_CPU_CAPABILITY": "avx2",
+                "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+            }
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
             start = time.perf_counter()
-            process = subprocess.Popen([str(word) for word in command], stdout=out, stderr=err, cwd=self.work, env=environment)
+            process = subprocess.Popen(
+                [str(word) for word in command], stdout=out, stderr=err, cwd=self.work, env=environment
+            )
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - start
             process.returncode = os.waitstatus_to_exitcode(status)
@@ -105,7 +111,9 @@ def forward_gflop(shape: dict[str, Any]) -> float:
     return 2e-9 * (shape["depth"] * (patches + 1) * per_token + 3 * shape["image_size"] ** 2 * width)
 
 
-def vit_shape(width: int, heads: int, size: int = 224, patch: int = 16, depth: int = 12, **more: object) -> dict[str, Any]:
+def vit_shape(
+    width: int, heads: int, size: int = 224, patch: int = 16, depth: int = 12, **more: object
+) -> dict[str, Any]:
     return {"image_size": size, "patch_size": patch, "embed_dim": width, "depth": depth, "num_heads": heads, **more}
 
 

@@ -11,7 +11,11 @@ import numpy as np
 from harness import BASE, SMALL, TINY, VIT, Bench, forward_gflop, require, row, table, verdict
 from PIL import Image
 
-MODELS = {"ViT-Ti": ("vit_tiny_patch16_224", TINY), "ViT-S": ("vit_small_patch16_224", SMALL), "ViT-B": ("vit_base_patch16_224", BASE)}
+MODELS = {
+    "ViT-Ti": ("vit_tiny_patch16_224", TINY),
+    "ViT-S": ("vit_small_patch16_224", SMALL),
+    "ViT-B": ("vit_base_patch16_224", BASE),
+}
 
 
 def photos(bench: Bench, name: str, size: tuple[int, int], suffix: str, count: int) -> list[Path]:
@@ -32,7 +36,9 @@ def exported(bench: Bench, name: str) -> list[float]:
     photos(bench, "pictures", (224, 224), "jpeg", 16)
     saved = bench.work / f"{name}.json"
     if not saved.exists():
-        result = bench.peer("peer_inference.py", "export", architecture=MODELS[name][0], folder=name, pictures="pictures")
+        result = bench.peer(
+            "peer_inference.py", "export", architecture=MODELS[name][0], folder=name, pictures="pictures"
+        )
         saved.write_text(json.dumps(result.result["probabilities"]))
     return json.loads(saved.read_text())
 
@@ -48,7 +54,9 @@ def time_vit(bench: Bench, name: str, precision: str, batch: int) -> float:
     paths = photos(bench, "pictures", (224, 224), "jpeg", 16)[:batch]
     flags = ["--ckpt", name, "--json", "--device", "cpu", "--precision", precision, "--threads", str(bench.threads)]
     times: list[float] = []
-    with subprocess.Popen([VIT, "predict", "-", *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=bench.work) as process:
+    with subprocess.Popen(
+        [VIT, "predict", "-", *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=bench.work
+    ) as process:
         assert process.stdin and process.stdout
         while len(times) < 4 or sum(times[1:]) < bench.seconds / 8:
             start = time.perf_counter()
@@ -73,7 +81,17 @@ def time_peer(bench: Bench, name: str, engine: str, precision: str, batch: int) 
 def speed(bench: Bench) -> None:
     peak = bench.peak_gflops()
     peers = ["OpenVINO", "OpenVINO int8", "ONNX Runtime int8"]
-    table("ms per image", "Batch", *peers, "vit", "Against OpenVINO", "Share of peak", "vit int8", "Against OpenVINO", "Against its int8")
+    table(
+        "ms per image",
+        "Batch",
+        *peers,
+        "vit",
+        "Against OpenVINO",
+        "Share of peak",
+        "vit int8",
+        "Against OpenVINO",
+        "Against its int8",
+    )
     for name, (_, shape) in MODELS.items():
         for batch in (1, 16) if bench.wants(name) else ():
             exported(bench, name)
@@ -96,8 +114,17 @@ def whole_commands(bench: Bench) -> None:
         ("200 JPEGs of 12 megapixels", large, False, 1, 3),
         ("the same, with Pillow's reduced-scale decoding", large, True, 1, 1),
     ]:
-        theirs = [bench.peer("peer_inference.py", "timm_script", folder="ViT-S", paths=paths, draft=draft) for _ in range(repeats)]
+        theirs = [
+            bench.peer("peer_inference.py", "timm_script", folder="ViT-S", paths=paths, draft=draft)
+            for _ in range(repeats)
+        ]
         ours = [bench.vit("predict", *paths, "--ckpt", "ViT-S") for _ in range(repeats)]
         check(ours[0].lines[0], theirs[0].result["probabilities"], 0.15)
         slow, fast = (statistics.median(run.seconds for run in runs) for runs in (theirs, ours))
-        row(title, f"{slow:.2f} s", f"{fast:.2f} s", verdict(slow / fast, target), f"{ours[0].peak_mb:.0f} / {theirs[0].peak_mb:.0f}")
+        row(
+            title,
+            f"{slow:.2f} s",
+            f"{fast:.2f} s",
+            verdict(slow / fast, target),
+            f"{ours[0].peak_mb:.0f} / {theirs[0].peak_mb:.0f}",
+        )

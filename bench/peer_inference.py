@@ -36,7 +36,9 @@ def export(architecture: str, folder: str, pictures: str) -> dict[str, Any]:
     images = inputs_of(pictures)[:8]
     example = (torch.from_numpy(images[:2]),)
     torch.onnx.export(model, example, out / "fp32.onnx", dynamo=False, input_names=["x"], dynamic_axes={"x": {0: "n"}})
-    onnxruntime.quantization.quantize_dynamic(out / "fp32.onnx", out / "int8.onnx", op_types_to_quantize=["MatMul"], per_channel=True)
+    onnxruntime.quantization.quantize_dynamic(
+        out / "fp32.onnx", out / "int8.onnx", op_types_to_quantize=["MatMul"], per_channel=True
+    )
     converted = openvino.convert_model(model, example_input=example, input=[-1, 3, 224, 224])
     openvino.save_model(converted, out / "default.xml", compress_to_fp16=False)
     calibration = nncf.Dataset(list(images[:2, None]))
@@ -129,7 +131,9 @@ def transformers_outputs(name: str, paths: list[str], out: str) -> dict[str, Any
     import transformers
 
     classifier = "ForImageClassification" in transformers.AutoConfig.from_pretrained(name).architectures[0]
-    model = (transformers.AutoModelForImageClassification if classifier else transformers.AutoModel).from_pretrained(name)
+    model = (transformers.AutoModelForImageClassification if classifier else transformers.AutoModel).from_pretrained(
+        name
+    )
     processor = transformers.AutoImageProcessor.from_pretrained(name)
     with torch.no_grad():
         results = [model(**processor(transformers.image_utils.load_image(path), return_tensors="pt")) for path in paths]

@@ -52,10 +52,14 @@ class Learner:
         self.optimizer.zero_grad()
         return loss.item()
 
-    def run(self, train: tuple[Tensor, Tensor], held: tuple[Tensor, Tensor], epochs: int, decay: bool) -> dict[str, float]:
+    def run(
+        self, train: tuple[Tensor, Tensor], held: tuple[Tensor, Tensor], epochs: int, decay: bool
+    ) -> dict[str, float]:
         start = time.perf_counter()
         steps = epochs * math.ceil(len(train[1]) / 32)
-        rate = (lambda step: min((step + 1) / (0.1 * steps), (steps - step) / (0.9 * steps))) if decay else (lambda _: 1)
+        rate = (
+            (lambda step: min((step + 1) / (0.1 * steps), (steps - step) / (0.9 * steps))) if decay else (lambda _: 1)
+        )
         schedule = torch.optim.lr_scheduler.LambdaLR(self.optimizer, rate)
         for _ in range(epochs):
             for batch in torch.randperm(len(train[1])).split(32):

@@ -36,7 +36,9 @@ def main() -> None:
     if options.data is None or not set(options.sections) <= set(SECTIONS):
         parser.error("give --data or VIT_TEST_DATA, and known sections")
     with tempfile.TemporaryDirectory() as work:
-        bench = Bench(options.data.resolve(), Path(work), options.threads, options.seconds, options.only, not options.no_compile)
+        bench = Bench(
+            options.data.resolve(), Path(work), options.threads, options.seconds, options.only, not options.no_compile
+        )
         for name in options.sections or SECTIONS:
             print(f"\n## {name}", flush=True)
             SECTIONS[name](bench)

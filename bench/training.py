@@ -79,7 +79,16 @@ def speed(bench: Bench) -> None:
     check_against_timm(bench)
     peaks = {avx2: bench.peak_gflops(avx2) for avx2 in (False, True)}
     print(f"Peak GFLOP/s: {peaks[False]}; held to AVX2: {peaks[True]}")
-    table("Images/s", "Batch", "PyTorch's best", "vit", "Ratio", "Whole command", "Share of peak", "Peak MB, vit / PyTorch")
+    table(
+        "Images/s",
+        "Batch",
+        "PyTorch's best",
+        "vit",
+        "Ratio",
+        "Whole command",
+        "Share of peak",
+        "Peak MB, vit / PyTorch",
+    )
     all_threads = bench.threads
     for case in filter(lambda case: bench.wants(case.name), CASES):
         bench.threads = case.threads or all_threads
@@ -101,7 +110,16 @@ def speed(bench: Bench) -> None:
         whole = f"{images / ours.seconds / rates[best]:.2f}× in {ours.seconds:.0f} s"
         memory_used = f"{ours.peak_mb:.0f} / {runs[eager].peak_mb:.0f}"
         ratio = verdict(rate / rates[best], case.target)
-        row(case.name, case.batch, f"{rates[best]:.1f} ({best})", f"{rate:.1f}", ratio, whole, f"{share:.0%}", memory_used)
+        row(
+            case.name,
+            case.batch,
+            f"{rates[best]:.1f} ({best})",
+            f"{rate:.1f}",
+            ratio,
+            whole,
+            f"{share:.0%}",
+            memory_used,
+        )
     bench.threads = all_threads
 
 

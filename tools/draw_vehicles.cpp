@@ -54,7 +54,8 @@ class Canvas {
   }
 
   void save(const std::string& path) const {
-    if (stbi_write_png(path.c_str(), kSide, kSide, 3, pixels_.data(), kSide * 3) == 0) vit::fail("cannot write {}", path);
+    if (stbi_write_png(path.c_str(), kSide, kSide, 3, pixels_.data(), kSide * 3) == 0)
+      vit::fail("cannot write {}", path);
   }
 
  private:
@@ -107,7 +108,8 @@ int main(int argc, char** argv) try {
   if (argc != 2) vit::fail("usage: draw_vehicles FOLDER");
   const std::filesystem::path root = argv[1];
   uint64_t seed = 0;
-  for (const auto& [name, draw] : {std::pair{"car", &draw_car}, {"motorcycle", &draw_motorcycle}, {"truck", &draw_truck}}) {
+  for (const auto& [name, draw] :
+       {std::pair{"car", &draw_car}, {"motorcycle", &draw_motorcycle}, {"truck", &draw_truck}}) {
     vit::make_folder(root / name);
     for (int i = 0; i < kPerClass; ++i) {
       Canvas canvas(vit::mix(0, seed++));

@@ -52,7 +52,7 @@ struct TrainResult {
   int64_t skipped = 0;
   int64_t steps = 0;
   std::optional<double> accuracy;  ///< Nothing without evaluation images.
-  double data_share = 0;  ///< The share of the steps' time that went to preparing batches.
+  double data_share = 0;           ///< The share of the steps' time that went to preparing batches.
   double images_per_second = 0;    ///< Through the model in this process; 0 if the run was already finished.
 };
 

@@ -77,7 +77,8 @@ void print_training(const TrainResult& result, Format format) {
                 {"skipped", result.skipped},
                 {"steps", result.steps},
                 {"accuracy", or_null(result.accuracy)},
-                {"images_per_second", result.images_per_second}, {"data_share", result.data_share}});
+                {"images_per_second", result.images_per_second},
+                {"data_share", result.data_share}});
     return;
   }
   if (result.accuracy) line("Accuracy {} on {} evaluation images", percent(result.accuracy), result.eval_images);

@@ -25,7 +25,9 @@ constexpr double kHurriedSeconds = 300;
 
 int64_t largest_grid_for(size_t images, int64_t trained_grid, const Settings& settings) {
   const double limit = settings.train.time_limit.value;
-  const auto affordable = limit > 0 && limit < kHurriedSeconds ? 0 : static_cast<int64_t>(std::sqrt(kPatchesInAll / static_cast<double>(images)));
+  const auto affordable = limit > 0 && limit < kHurriedSeconds
+                              ? 0
+                              : static_cast<int64_t>(std::sqrt(kPatchesInAll / static_cast<double>(images)));
   return std::min(trained_grid, std::clamp(affordable, kUsualGrid, kFinestGrid));
 }
 
@@ -61,7 +63,8 @@ void choose_geometry(const std::vector<Sample>& samples, int64_t trained_grid, S
   }
   if (settings.model.image_size == kAuto) {
     const int64_t grid = std::llround(median(sides, 1e6) / kSourcePixelsPerPatch);
-    settings.model.image_size = std::clamp(grid, std::min(largest_grid, kUsualGrid / 2), largest_grid) * settings.model.patch_size;
+    settings.model.image_size =
+        std::clamp(grid, std::min(largest_grid, kUsualGrid / 2), largest_grid) * settings.model.patch_size;
   }
 }
 

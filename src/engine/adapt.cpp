@@ -32,7 +32,8 @@ double epoch_cost(const Settings& settings, int64_t blocks) {
 
 /// The budget in passes at the model's own size. Pixels beyond the usual come out of it.
 double budget(const Settings& settings) {
-  return settings.adapt.passes * std::min(1.0, std::pow(static_cast<double>(kUsualGrid) / static_cast<double>(settings.model.grid()), 2));
+  return settings.adapt.passes *
+         std::min(1.0, std::pow(static_cast<double>(kUsualGrid) / static_cast<double>(settings.model.grid()), 2));
 }
 
 double seconds_per_image(const TrainingData& data, const Workshop& shop) {
@@ -91,7 +92,8 @@ std::optional<double> fine_tune(const TrainingData& data, const Probe& probe, Wo
   if (steps == 0) return std::nullopt;
 
   const Tensor labels = labels_of(holdout);
-  const Head head = fit_head(probe.features.index_select(0, rows_in(data.train, train)), labels_of(train), model.classes(), settings.train.balance_classes, probe.choice.penalty);
+  const Head head = fit_head(probe.features.index_select(0, rows_in(data.train, train)), labels_of(train),
+                             model.classes(), settings.train.balance_classes, probe.choice.penalty);
   const Tensor frozen_logits = head.logits(probe.features.index_select(0, rows_in(data.train, holdout)));
   const StateDict backbone = clone(model.state_dict());
   model.set_head(head.weight / probe.choice.temperature, head.bias / probe.choice.temperature);
@@ -161,7 +163,8 @@ double adapt(const TrainingData& data, Workshop& shop) {
   const Probe probe{features, cross_validate_head(features, data.train, classes, settings.train, [&] {
                       if (shop.events->stopping()) throw Stopped("stopped");
                     })};
-  const Head head = fit_head(features, labels_of(data.train), classes, settings.train.balance_classes, probe.choice.penalty);
+  const Head head =
+      fit_head(features, labels_of(data.train), classes, settings.train.balance_classes, probe.choice.penalty);
   log::info("Frozen pass in {}; head fitted in {} (penalty {}, temperature {:.2f})", format_duration(pass_seconds),
             format_duration(watch.seconds() - pass_seconds), probe.choice.penalty, probe.choice.temperature);
 

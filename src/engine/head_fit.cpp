@@ -34,7 +34,8 @@ Tensor covariance_of(const Tensor& centred) { return at::mm(centred.t(), centred
 Tensor within_class_whitening(const Tensor& centred, const Tensor& labels, int64_t classes) {
   const Tensor spread = centred.square().mean(0);
   const Tensor scale = (spread + 1e-3 * spread.mean() + 1e-12).rsqrt();
-  const Tensor means = at::zeros({classes, centred.size(1)}).index_add_(0, labels, centred) / at::bincount(labels, {}, classes).clamp_min(1).unsqueeze(1);
+  const Tensor means = at::zeros({classes, centred.size(1)}).index_add_(0, labels, centred) /
+                       at::bincount(labels, {}, classes).clamp_min(1).unsqueeze(1);
   const auto [variances, axes] = at::linalg_eigh(covariance_of((centred - means.index_select(0, labels)) * scale));
   return scale.unsqueeze(1) * axes * (variances.clamp_min(0) + kShrinkage * variances.mean() + 1e-3).rsqrt();
 }
@@ -50,7 +51,8 @@ class Regression {
     variances_ = at::constant_pad_nd(variances.clamp_min(0) / mean_variance, {0, 1}, 1);
     inputs_ = at::constant_pad_nd(at::mm(centred, rotation_), {0, 1}, 1).split(kChunkRows);
     labels_ = labels.unsqueeze(1).split(kChunkRows);
-    const Tensor weights = balance ? at::bincount(labels).to(at::kFloat).reciprocal().index_select(0, labels) : at::ones(labels.sizes());
+    const Tensor weights =
+        balance ? at::bincount(labels).to(at::kFloat).reciprocal().index_select(0, labels) : at::ones(labels.sizes());
     weights_ = (weights / weights.sum()).unsqueeze(1).split(kChunkRows);
     solution_ = at::zeros({classes, variances_.size(0)});
   }
@@ -62,7 +64,11 @@ class Regression {
     // Scaling each axis by the inverse root of its expected curvature lets L-BFGS finish in a few dozen iterations.
     const Tensor conditioner = (variances_ * (0.1 / static_cast<double>(solution_.size(0))) + penalties).rsqrt();
     const Tensor position = solution_ / conditioner;
-    const auto options = torch::optim::LBFGSOptions(1).max_iter(kIterations).history_size(8).tolerance_change(1e-5).line_search_fn("strong_wolfe");
+    const auto options = torch::optim::LBFGSOptions(1)
+                             .max_iter(kIterations)
+                             .history_size(8)
+                             .tolerance_change(1e-5)
+                             .line_search_fn("strong_wolfe");
     torch::optim::LBFGS({position}, options).step([&] {
       const Tensor matrix = position * conditioner;
       Tensor gradient = matrix * penalties;

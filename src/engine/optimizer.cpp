@@ -12,7 +12,9 @@ namespace vit {
 namespace {
 
 /// A view with one row per output. Kernels are channels last.
-Tensor as_matrix(const Tensor& weight) { return weight.dim() == 4 ? weight.permute({0, 2, 3, 1}).view({weight.size(0), -1}) : weight; }
+Tensor as_matrix(const Tensor& weight) {
+  return weight.dim() == 4 ? weight.permute({0, 2, 3, 1}).view({weight.size(0), -1}) : weight;
+}
 
 /// Pushes the singular values of a matrix towards 1 with five Newton-Schulz steps (Jordan et al., 2024).
 Tensor orthogonalize(const Tensor& matrix, ops::Precision precision) {
@@ -44,11 +46,11 @@ Optimizer::Optimizer(const Vit& model, const TrainSettings& settings, ops::Preci
     if (!weight.requires_grad()) continue;
     const bool is_matrix = parameter.kind == ParameterKind::matrix || parameter.kind == ParameterKind::kernel;
     // The layers that touch pixels or classes are not maps between features, which is what Muon is for.
-    const bool is_inner = is_matrix && weight.size(1) > model.settings().in_channels && !parameter.name.starts_with("head");
-    const Group wanted{
-        .muon = settings.optimizer == OptimizerKind::muon && is_inner,
-        .rate_scale = std::pow(settings.layer_decay, model.settings().depth + 1 - parameter.layer),
-        .decay = is_matrix ? settings.weight_decay : 0};
+    const bool is_inner =
+        is_matrix && weight.size(1) > model.settings().in_channels && !parameter.name.starts_with("head");
+    const Group wanted{.muon = settings.optimizer == OptimizerKind::muon && is_inner,
+                       .rate_scale = std::pow(settings.layer_decay, model.settings().depth + 1 - parameter.layer),
+                       .decay = is_matrix ? settings.weight_decay : 0};
     auto group = std::ranges::find_if(groups_, [&](const Group& other) {
       return other.muon == wanted.muon && other.rate_scale == wanted.rate_scale && other.decay == wanted.decay;
     });

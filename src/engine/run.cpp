@@ -222,7 +222,8 @@ class Run {
 TrainResult run_training(const TrainOptions& options, const Events& events) {
   const Stopwatch clock;
   const Runtime runtime = start_runtime(options.runtime);
-  if (runtime.precision == ops::Precision::int8) fail<UsageError>("--precision int8 is for eval, predict and embed, not for training");
+  if (runtime.precision == ops::Precision::int8)
+    fail<UsageError>("--precision int8 is for eval, predict and embed, not for training");
   std::string out = options.out;
   if (options.resume && out.empty()) {
     const auto newest = newest_unfinished_run();

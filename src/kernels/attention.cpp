@@ -114,9 +114,11 @@ class Attention : public Layer {
       const Range rows{(images.first * spec_.heads + heads.first) * tokens + queries.first, together * queries.count};
       const Buffer scores(Type::f32, rows.count, tokens);
       const Buffer weights = weights_.rows_or_scratch(rows, spec_.compute, tokens);
-      multiply(heads_of(qkv, heads, kQuery, queries), transposed(heads_of(qkv, heads, kKey, all)), per_head(scores, together));
+      multiply(heads_of(qkv, heads, kQuery, queries), transposed(heads_of(qkv, heads, kKey, all)),
+               per_head(scores, together));
       softmax(scores, spec_.scale, weights);
-      multiply(per_head(dropped(weights, rows.first), together), heads_of(qkv, heads, kValue, all), heads_of(context, heads, kQuery, queries));
+      multiply(per_head(dropped(weights, rows.first), together), heads_of(qkv, heads, kValue, all),
+               heads_of(context, heads, kQuery, queries));
     });
   }
 
@@ -126,7 +128,9 @@ class Attention : public Layer {
     const Matrix qkv = qkv_.slice(rows_of(images));
     parallel_for(images.count * spec_.heads / together, [&](int64_t task) {
       const Range rows{(images.first * spec_.heads + task * together) * tokens, together * tokens};
-      const auto of = [&](const Matrix& matrix, Part part = kQuery) { return heads_of(matrix, {task * together, together}, part, {0, tokens}); };
+      const auto of = [&](const Matrix& matrix, Part part = kQuery) {
+        return heads_of(matrix, {task * together, together}, part, {0, tokens});
+      };
       const Buffer weights = weights_.rows_or_scratch(rows, spec_.compute, tokens);
       const Buffer d_weights(Type::f32, rows.count, tokens);
       const Buffer d_scores(spec_.compute, rows.count, tokens);

@@ -25,7 +25,9 @@ bool has_native_bf16() { return has(dnnl::cpu_isa::avx512_core_bf16); }
 
 bool has_matrix_units() { return has(dnnl::cpu_isa::avx512_core_amx); }
 
-bool has_exact_int8() { return HWY_ARCH_X86 == 0 || has(dnnl::cpu_isa::avx512_core_vnni) || has(dnnl::cpu_isa::avx2_vnni); }
+bool has_exact_int8() {
+  return HWY_ARCH_X86 == 0 || has(dnnl::cpu_isa::avx512_core_vnni) || has(dnnl::cpu_isa::avx2_vnni);
+}
 
 std::string vector_target() {
   const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;

@@ -48,7 +48,8 @@ class Embed : public Layer {
              spec_.dropout.from(row + first_patch));
       }
     });
-    if (dx) for_each_tile(dx.rows, [&](Range rows) { spec_.projection.backward(d_patches.slice(rows), dx.slice(rows)); });
+    if (dx)
+      for_each_tile(dx.rows, [&](Range rows) { spec_.projection.backward(d_patches.slice(rows), dx.slice(rows)); });
     spec_.projection.add_gradients(patches_, d_patches);
   }
 

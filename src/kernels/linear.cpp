@@ -55,10 +55,12 @@ void PackedWeights::pack(const Operand& weights, Type type) {
   });
 }
 
-void PackedWeights::for_each_tile(int64_t rows, const std::function<void(const PackedMatrix&, Range, Range)>& task) const {
+void PackedWeights::for_each_tile(int64_t rows,
+                                  const std::function<void(const PackedMatrix&, Range, Range)>& task) const {
   const auto panels = std::ssize(panels_);
   const int64_t bands = std::clamp<int64_t>(available_threads() / panels, 1, ceil_div(rows, kRowUnit));
-  parallel_for(panels * bands, [&](int64_t i) { task(panels_[i % panels], part_of(rows, bands, i / panels), columns_[i % panels]); });
+  parallel_for(panels * bands,
+               [&](int64_t i) { task(panels_[i % panels], part_of(rows, bands, i / panels), columns_[i % panels]); });
 }
 
 void PackedWeights::multiply(const Matrix& in, const float* bias, const Matrix& out) const {

@@ -42,7 +42,8 @@ memory::data_type data_type(Type type) {
 memory::desc describe(const Operand& operand) {
   const int64_t stride = operand.matrix.stride;
   if (operand.count > 1) {
-    return {{operand.count, operand.rows(), operand.cols()}, data_type(operand.matrix.type),
+    return {{operand.count, operand.rows(), operand.cols()},
+            data_type(operand.matrix.type),
             operand.transposed ? memory::dims{operand.step, 1, stride} : memory::dims{operand.step, stride, 1}};
   }
   return {{operand.rows(), operand.cols()},
@@ -55,8 +56,12 @@ using Shape = std::array<int64_t, 6>;
 
 Shape shape_of(const Operand& operand) {
   const Matrix& matrix = operand.matrix;
-  return {matrix.rows, matrix.cols, operand.transposed ? -matrix.stride : matrix.stride,
-          static_cast<int64_t>(matrix.type), operand.count, operand.step};
+  return {matrix.rows,
+          matrix.cols,
+          operand.transposed ? -matrix.stride : matrix.stride,
+          static_cast<int64_t>(matrix.type),
+          operand.count,
+          operand.step};
 }
 
 /// A primitive with its argument handles made once, so that a call costs well under a microsecond.
@@ -151,9 +156,9 @@ void PackedMatrix::pack(const Operand& b, Type type) {
   if (!layout_ || layout_->shape != shape) {
     const SingleThreaded alone;
     const auto any = memory::format_tag::any;
-    const dnnl::matmul::primitive_desc plan(engine(), {{kTypicalRows, b.rows()}, data_type(type == Type::s8 ? Type::u8 : type), any},
-                                            {{b.rows(), b.cols()}, data_type(type), any},
-                                            {{kTypicalRows, b.cols()}, memory::data_type::f32, any});
+    const dnnl::matmul::primitive_desc plan(
+        engine(), {{kTypicalRows, b.rows()}, data_type(type == Type::s8 ? Type::u8 : type), any},
+        {{b.rows(), b.cols()}, data_type(type), any}, {{kTypicalRows, b.cols()}, memory::data_type::f32, any});
     layout_ = std::make_shared<Layout>(shape, plan.weights_desc());
     memory_ = allocate(layout_->description.get_size());
   }

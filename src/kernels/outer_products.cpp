@@ -25,12 +25,15 @@ constexpr int64_t kChunkRows = 256;  // A panel of b then takes a third of the f
 bool is_available() { return true; }
 
 /// Interleaves each two rows into 32-bit pairs, as [panels of 16 columns][pairs of rows][16], padded with zeros.
-HWY_INLINE void pack_pairs(const Matrix& rows, uint32_t* packed, float* column_sums) {
+HWY_NOINLINE void pack_pairs(const Matrix& rows, uint32_t* packed, float* column_sums) {
+  constexpr int64_t kRowsAhead = 12;  // The hardware does not see short rows with gaps between them coming.
   const int64_t pairs = ceil_div(rows.rows, 2);
+  const int64_t stride = rows.stride;
   for (int64_t pair = 0; pair < pairs; ++pair) {
     const Bf16* even = rows.row<Bf16>(2 * pair);
     const Bf16* odd = 2 * pair + 1 < rows.rows ? even + rows.stride : nullptr;
     for_each_vector(rows.cols, [&](auto at) {
+      hwy::Prefetch(even + (kRowsAhead + at.first / kLanes % 2) * stride + at.first);
       const Vec low = at.load(even);
       const Vec high = odd != nullptr ? at.load(odd) : zeros();
       const auto both = hn::Or(hn::ShiftRight<16>(hn::BitCast(Words(), low)), hn::BitCast(Words(), high));
@@ -66,7 +69,8 @@ class Prefetcher {
 
 /// `c` is one block, or less at an edge. The right half reads the left one's panel again if it has none of its own.
 template <class T>
-HWY_INLINE void multiply_block(const uint32_t* a, const uint32_t* b, int64_t pairs, const Matrix& c, bool accumulate) {
+HWY_NOINLINE void multiply_block(const uint32_t* a, const uint32_t* b, int64_t pairs, const Matrix& c,
+                                 bool accumulate) {
   const hn::Repartition<Bf16, Floats> halves;
   const uint32_t* b_right = c.cols > kLanes ? b + pairs * kLanes : b;
   for (int64_t r = 0; r < c.rows * 2; ++r) hwy::Prefetch(c.row<T>(r / 2) + r % 2 * kLanes);
@@ -115,8 +119,9 @@ void outer_products(const Matrix& a, const Matrix& b, const Matrix& c, bool accu
         for (int64_t row = 0; row < c.rows; row += kBlockRows) {
           next_a.advance();
           next_b.advance();
-          multiply_block<T>(a_pairs.row<uint32_t>(0) + row / kLanes * kLanes * pairs + row % kLanes, b_pairs.row<uint32_t>(0) + column * pairs,
-                            pairs, strip.slice({row, std::min(kBlockRows, c.rows - row)}), accumulate || first > 0);
+          multiply_block<T>(a_pairs.row<uint32_t>(0) + row / kLanes * kLanes * pairs + row % kLanes,
+                            b_pairs.row<uint32_t>(0) + column * pairs, pairs,
+                            strip.slice({row, std::min(kBlockRows, c.rows - row)}), accumulate || first > 0);
         }
       }
     }
@@ -138,7 +143,9 @@ namespace vit::kernels {
 HWY_EXPORT(is_available);
 HWY_EXPORT(outer_products);
 
-bool has_outer_products(Type type) { return type == Type::bf16 && !has_matrix_units() && HWY_DYNAMIC_DISPATCH(is_available)(); }
+bool has_outer_products(Type type) {
+  return type == Type::bf16 && !has_matrix_units() && HWY_DYNAMIC_DISPATCH(is_available)();
+}
 
 void sum_outer_products(const Matrix& a, const Matrix& b, const Matrix& c, bool accumulate, float* column_sums) {
   HWY_DYNAMIC_DISPATCH(outer_products)(a, b, c, accumulate, column_sums);

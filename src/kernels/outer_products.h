@@ -12,6 +12,7 @@ namespace vit::kernels {
 bool has_outer_products(Type type);
 
 /// c = a^T b, or c += a^T b for fp32 c. With `column_sums`, also adds the sums of a's columns to it.
-void sum_outer_products(const Matrix& a, const Matrix& b, const Matrix& c, bool accumulate, float* column_sums = nullptr);
+void sum_outer_products(const Matrix& a, const Matrix& b, const Matrix& c, bool accumulate,
+                        float* column_sums = nullptr);
 
 }  // namespace vit::kernels

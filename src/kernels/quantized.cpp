@@ -15,9 +15,9 @@ namespace vit::kernels {
 namespace {
 
 /// The error, relative to how much the outputs differ from row to row, above which a layer is not quantised.
-constexpr double kMostError = 0.04;
+constexpr double kMostError = 0.03;
 constexpr int64_t kTrialRows = 16;
-constexpr float kOrdinarySize = 2.5F;
+constexpr float kMassiveRow = 4;
 
 float median(std::vector<float> values) {
   std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
@@ -35,26 +35,20 @@ std::vector<float> column_means(const Matrix& matrix) {
 /// channel is always small.
 std::vector<float> column_sizes(const Matrix& matrix, const std::vector<float>& centres) {
   std::vector<float> sizes(matrix.cols);
-  by_rows(matrix.cols, [&](Range part) { raise_column_extents(matrix.columns(part), &centres[part.first], &sizes[part.first]); });
+  by_rows(matrix.cols,
+          [&](Range part) { raise_column_extents(matrix.columns(part), &centres[part.first], &sizes[part.first]); });
   const float least = std::max(median(sizes), 1e-6F);
   for (float& size : sizes) size = std::max(size, least);
   return sizes;
 }
 
-/// The rows of `in`, in fp32, but for those of the few tokens that some models blow up a hundredfold. Those get ranges
-/// of their own in any case, and would otherwise decide the statistics for all the rest.
-Buffer ordinary_rows(const Matrix& in) {
-  Buffer rows(Type::f32, in.rows, in.cols);
-  copy(in, rows);
-  std::vector<float> sizes;
-  for (int64_t r = 0; r < in.rows; ++r) sizes.push_back(std::sqrt(std::transform_reduce(rows.row(r), rows.row(r) + in.cols, rows.row(r), 0.0F)));
-  const float largest = kOrdinarySize * median(sizes);
-  int64_t kept = 0;
+/// Some models blow a few tokens up a hundredfold in one layer, and attend to them ever after.
+bool has_massive_rows(const Matrix& in) {
+  std::vector<float> sizes(in.rows);
   for (int64_t r = 0; r < in.rows; ++r) {
-    if (sizes[r] <= largest) copy(rows.slice({r, 1}), rows.slice({kept++, 1}));
+    sizes[r] = std::sqrt(std::transform_reduce(in.row(r), in.row(r) + in.cols, in.row(r), 0.0F));
   }
-  rows.rows = kept;
-  return rows;
+  return std::ranges::max(sizes) > kMassiveRow * median(sizes);
 }
 
 double relative_error(const Matrix& actual, const Matrix& expected, const float* bias) {
@@ -87,12 +81,14 @@ void QuantizedWeights::multiply_int8(const Form& form, const Matrix& in, const M
   const Buffer levels(Type::u8, in.rows, in.cols);
   const Buffer ranges(Type::f32, in.rows, 2);
   by_rows(in.rows, [&](Range rows) {
-    quantize_inputs(in.slice(rows), form.input_scale.data(), form.input_shift.data(), levels.slice(rows), ranges.slice(rows));
+    quantize_inputs(in.slice(rows), form.input_scale.data(), form.input_shift.data(), levels.slice(rows),
+                    ranges.slice(rows));
   });
   form.packed.for_each_tile(in.rows, [&](const PackedMatrix& panel, Range rows, Range columns) {
     const Buffer sums(Type::f32, rows.count, columns.count);
     panel.multiply(levels.slice(rows), nullptr, sums);
-    dequantize(sums, ranges.slice(rows), {&form.weight_scale[columns.first], &form.weight_sum[columns.first], &form.bias[columns.first]},
+    dequantize(sums, ranges.slice(rows),
+               {&form.weight_scale[columns.first], &form.weight_sum[columns.first], &form.bias[columns.first]},
                out.slice(rows).columns(columns));
   });
 }
@@ -122,17 +118,17 @@ QuantizedWeights::Form QuantizedWeights::quantize(const Matrix& in, const float*
 }
 
 void QuantizedWeights::calibrate(const Matrix& in, const float* bias) const {
-  const Buffer typical = ordinary_rows(in);
-  if (typical.rows >= kTrialRows) {  // Fewer rows tell too little, and gain little.
+  const Buffer typical(Type::f32, in.rows, in.cols);
+  copy(in, typical);
+  if (typical.rows >= kTrialRows && !has_massive_rows(typical)) {  // Fewer rows tell too little, and gain little.
     form_ = quantize(typical, bias);
     const Matrix trial = typical.every(typical.rows / kTrialRows);
     const Buffer expected(Type::f32, trial.rows, weight_.rows);
     const Buffer actual(Type::f32, trial.rows, weight_.rows);
-    by_rows(weight_.rows, [&](Range part) { kernels::multiply(trial, transposed(weight_.slice(part)), expected.columns(part)); });
+    by_rows(weight_.rows,
+            [&](Range part) { kernels::multiply(trial, transposed(weight_.slice(part)), expected.columns(part)); });
     multiply_int8(*form_, trial, actual);
-    const double error = relative_error(actual, expected, bias);
-    if (std::getenv("VIT_DEBUG")) fprintf(stderr, "%ldx%ld %.4f\n", weight_.rows, weight_.cols, error);
-    if (error <= (std::getenv("VIT_ERR") ? atof(std::getenv("VIT_ERR")) : kMostError)) return;
+    if (relative_error(actual, expected, bias) <= kMostError) return;
   }
   form_.emplace().packed.pack(transposed(weight_), in.type);
 }

@@ -84,7 +84,8 @@ void normalize_pixels(const Matrix& pixels, const float* scale, const float* shi
 void raise_column_extents(const Matrix& matrix, const float* centres, float* extents);
 
 /// Rounds in (compute) * scale + shift to u8 `levels`. Each row of `ranges` gets its lowest value and its step.
-void quantize_inputs(const Matrix& in, const float* scale, const float* shift, const Matrix& levels, const Matrix& ranges);
+void quantize_inputs(const Matrix& in, const float* scale, const float* shift, const Matrix& levels,
+                     const Matrix& ranges);
 
 /// Per output of an int8 product: its weights' step, the sum of their levels, and what to add.
 template <class Float>

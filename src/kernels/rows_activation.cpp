@@ -78,8 +78,10 @@ void activate_rows_backward(const Matrix& pre, Activation activation, const Drop
     for (int64_t r = 0; r < pre.rows; ++r) {
       T* in = pre.row<T>(r);
       T* g = grad.row<T>(r);
+      const T* later = pre.row<T>(r + 2);
       const RowMask mask(dropout, r);
       for_each_vector(pre.cols, [&](auto at) {
+        at.prefetch(later);
         const Vec x = at.load(in);
         const Vec value = mask.apply(Function::value(x), at.first);
         at.store(mask.apply(hn::Mul(at.load(g), Function::slope(x)), at.first), g);

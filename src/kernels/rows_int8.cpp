@@ -1,3 +1,5 @@
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/rows_int8.cpp"
 #include <hwy/foreach_target.h>
@@ -15,7 +17,9 @@ void raise_extents(const Matrix& matrix, const float* centres, float* extents) {
   with_type(matrix.type, [&]<class T>(T) {
     for (int64_t r = 0; r < matrix.rows; ++r) {
       const T* in = matrix.row<T>(r);
-      for_each_vector(matrix.cols, [&](auto at) { at.store(hn::Max(at.load(extents), hn::AbsDiff(at.load(in), at.load(centres))), extents); });
+      for_each_vector(matrix.cols, [&](auto at) {
+        at.store(hn::Max(at.load(extents), hn::AbsDiff(at.load(in), at.load(centres))), extents);
+      });
     }
   });
 }
@@ -34,8 +38,11 @@ HWY_INLINE void quantize_few_inputs(const Matrix& in, const float* scale, const 
       highest = hn::Max(highest, value);
       at.store(value, to);
     });
-    ranges.row(r)[0] = hn::ReduceMin(Floats(), lowest);
-    ranges.row(r)[1] = (hn::ReduceMax(Floats(), highest) - ranges.row(r)[0]) * (1.0F / 255);
+    // Zero lies exactly on a level. Beside one huge value all the others round to it, and must not share an offset.
+    const float low = hn::ReduceMin(Floats(), lowest);
+    const float step = (hn::ReduceMax(Floats(), highest) - low) * (1.0F / 254);
+    ranges.row(r)[0] = std::floor(low / step) * step;
+    ranges.row(r)[1] = step;
   }
   for (int64_t r = 0; r < in.rows; ++r) {
     const float* from = moved.row(r);
@@ -46,7 +53,8 @@ HWY_INLINE void quantize_few_inputs(const Matrix& in, const float* scale, const 
   }
 }
 
-void quantize_input_rows(const Matrix& in, const float* scale, const float* shift, const Matrix& levels, const Matrix& ranges) {
+void quantize_input_rows(const Matrix& in, const float* scale, const float* shift, const Matrix& levels,
+                         const Matrix& ranges) {
   const Buffer moved(Type::f32, kRowsAtOnce, in.cols);
   with_type(in.type, [&]<class T>(T) {
     for (int64_t first = 0; first < in.rows; first += kRowsAtOnce) {
@@ -80,7 +88,8 @@ void quantize_weight_rows(const Matrix& weight, const float* factors, const floa
   }
 }
 
-void dequantize_rows(const Matrix& sums, const Matrix& ranges, const OutputTerms<const float>& terms, const Matrix& out) {
+void dequantize_rows(const Matrix& sums, const Matrix& ranges, const OutputTerms<const float>& terms,
+                     const Matrix& out) {
   const float* scale = terms.scale;
   const float* weight_sum = terms.sum;
   const float* bias = terms.bias;
@@ -114,7 +123,8 @@ void raise_column_extents(const Matrix& matrix, const float* centres, float* ext
   HWY_DYNAMIC_DISPATCH(raise_extents)(matrix, centres, extents);
 }
 
-void quantize_inputs(const Matrix& in, const float* scale, const float* shift, const Matrix& levels, const Matrix& ranges) {
+void quantize_inputs(const Matrix& in, const float* scale, const float* shift, const Matrix& levels,
+                     const Matrix& ranges) {
   HWY_DYNAMIC_DISPATCH(quantize_input_rows)(in, scale, shift, levels, ranges);
 }
 

@@ -59,7 +59,9 @@ void norm_rows(const Matrix& x, const Norm& norm, const Matrix& out) {
     for_each_normed_row(x, norm.eps, [&](int64_t r, Vec mean, Vec inverse) {
       const float* in = x.row(r);
       T* result = out.row<T>(r);
+      const float* later = x.row(r + kRowsAtOnce);
       for_each_vector(x.cols, [&](auto at) {
+        at.prefetch(later);
         const Vec unit = hn::Mul(hn::Sub(at.load(in), mean), inverse);
         at.store(hn::MulAdd(unit, at.load(weight), at.load(bias)), result);
       });
@@ -76,9 +78,13 @@ void norm_rows_backward(const Matrix& x, const Norm& norm, const Matrix& d_out, 
   for_each_normed_row(x, norm.eps, [&](int64_t r, Vec mean, Vec inverse) {
     const float* in = x.row(r);
     const float* grad = d_out.row(r);
+    const float* later = x.row(r + kRowsAtOnce);
+    const float* later_result = dx.row(r + kRowsAtOnce / 2);
     Vec plain = zeros();
     Vec along = zeros();
     for_each_vector(x.cols, [&](auto at) {
+      at.prefetch(later);
+      at.prefetch(later_result);
       const Vec unit = hn::Mul(hn::Sub(at.load(in), mean), inverse);
       const Vec g = at.load(grad);
       const Vec d_unit = hn::Mul(g, at.load(weight));

@@ -56,7 +56,9 @@ class Windows {
 };
 
 /// Rows with no padding between them.
-Matrix packed_view(const Buffer& memory, int64_t cols) { return {memory.data, memory.type, memory.cols / cols, cols, cols}; }
+Matrix packed_view(const Buffer& memory, int64_t cols) {
+  return {memory.data, memory.type, memory.cols / cols, cols, cols};
+}
 
 class StemStage : public Layer {
  public:
@@ -80,7 +82,8 @@ class StemStage : public Layer {
       const Buffer normed(spec_.compute, rows.count, width_);
       // Whole lines are converted at a time, since a pixel is shorter than a vector.
       const Matrix lines = packed_view(memory, spec_.side * channels_);
-      const Matrix source = Matrix{x.data, x.type, 0, lines.cols, lines.cols}.slice({4 * rows.first / spec_.side, lines.rows});
+      const Matrix source =
+          Matrix{x.data, x.type, 0, lines.cols, lines.cols}.slice({4 * rows.first / spec_.side, lines.rows});
       if (x.type == Type::u8) {
         normalize_pixels(source, spec_.scale.data(), spec_.shift.data(), lines);
       } else {

@@ -6,6 +6,7 @@
 #define VIT_KERNELS_VECTORS_INL_H
 #endif
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <array>
@@ -63,6 +64,12 @@ struct Lanes {
     } else {
       hn::StoreN(narrow, tag, row + first, count);
     }
+  }
+
+  /// Asks for this place in a row that is needed soon, so that the wait overlaps arithmetic. Any address will do.
+  template <class T>
+  HWY_INLINE void prefetch(const T* row) const {
+    hwy::Prefetch(row + first);
   }
 
   HWY_INLINE void add_to(Vec value, float* row) const { store(hn::Add(load(row), value), row); }

@@ -10,8 +10,7 @@ bool is_tuned(c10::Device device, const Pass& pass) {
 }
 
 Tensor embed(const Tensor& images, const Tensor& table, const Embed& layer, const Pass& pass) {
-  return (is_tuned(images.device(), pass) ? tuned::embed : plain::embed)(images, table, layer,
-                                                                                               pass);
+  return (is_tuned(images.device(), pass) ? tuned::embed : plain::embed)(images, table, layer, pass);
 }
 
 Tensor attention(const Tensor& x, const Attention& layer, Queries queries, const Pass& pass) {

@@ -189,7 +189,9 @@ void set_normalization(Spec& spec, const Embed& layer, int64_t columns) {
 }
 
 /// Pixels have no gradient, so the layer that reads them needs no backward copy of its weights.
-Call::Packing packing_for(const Tensor& x) { return x.is_floating_point() ? Call::Packing::both : Call::Packing::forward; }
+Call::Packing packing_for(const Tensor& x) {
+  return x.is_floating_point() ? Call::Packing::both : Call::Packing::forward;
+}
 
 }  // namespace
 
@@ -198,7 +200,10 @@ Tensor embed(const Tensor& images, const Tensor& table, const Embed& layer, cons
   int64_t side = images.size(1);
   for (const Convolution& step : layer.stem) {
     const auto call = c10::make_intrusive<Call>(x, step.kernel.weight, pass);
-    kernels::StemSpec spec{.compute = call->compute(), .side = side, .kernel = call->linear(step.kernel, packing_for(x)), .norm = call->norm(step.norm)};
+    kernels::StemSpec spec{.compute = call->compute(),
+                           .side = side,
+                           .kernel = call->linear(step.kernel, packing_for(x)),
+                           .norm = call->norm(step.norm)};
     if (!x.is_floating_point()) set_normalization(spec, layer, side * images.size(3));
     side /= 2;
     x = Call::run(call, kernels::make_stem_stage(spec), x, side * side, step.kernel.weight.size(0));

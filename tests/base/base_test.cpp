@@ -32,7 +32,8 @@ TEST(Random, BetaHasTheRightVariance) {
 TEST(Parallel, RunsEachTaskOnceAndPassesErrorsOn) {
   set_thread_count(3);
   std::vector<std::atomic<int>> runs(1000);
-  parallel_ranges(1000, 7, [&](Range range) { parallel_for(range.count, [&](int64_t i) { ++runs[range.first + i]; }); });
+  parallel_ranges(1000, 7,
+                  [&](Range range) { parallel_for(range.count, [&](int64_t i) { ++runs[range.first + i]; }); });
   EXPECT_TRUE(std::ranges::all_of(runs, [](const auto& count) { return count == 1; }));
   EXPECT_EQ(message_of([] { parallel_for(10, [](int64_t) { throw Error("from a task"); }); }), "from a task");
 }

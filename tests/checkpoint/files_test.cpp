@@ -33,7 +33,9 @@ std::string safetensors_of(const std::string& header, size_t data_bytes) {
 
 TEST_F(TensorFiles, SafetensorsMustTileTheirData) {
   const auto refusal = [](const std::string& second, size_t bytes) {
-    put("f", safetensors_of(R"({"a":{"dtype":"F32","shape":[2],"data_offsets":[0,8]},"b":{"dtype":"F16",)" + second + "}}", bytes));
+    put("f",
+        safetensors_of(R"({"a":{"dtype":"F32","shape":[2],"data_offsets":[0,8]},"b":{"dtype":"F16",)" + second + "}}",
+                       bytes));
     return message_of([] { read_tensor_file("f"); });
   };
   EXPECT_THAT(refusal(R"("shape":[2],"data_offsets":[8,12])", 12), HasSubstr("nothing was thrown"));
@@ -43,7 +45,12 @@ TEST_F(TensorFiles, SafetensorsMustTileTheirData) {
 }
 
 TEST(Pickles, NothingButTensorsAndContainersIsAccepted) {
-  EXPECT_THAT(message_of([] { read_pickle("\x80\x02" "cposix\ngetpid\n)R."); }), HasSubstr("posix.getpid"));
+  EXPECT_THAT(message_of([] {
+                read_pickle(
+                    "\x80\x02"
+                    "cposix\ngetpid\n)R.");
+              }),
+              HasSubstr("posix.getpid"));
   EXPECT_THAT(message_of([] { read_pickle("\x80\x02]q\0h\0a."s); }), HasSubstr("nested"));
   std::string doubling = "\x80\x02Nq\0"s;
   for (int level = 0; level < 30; ++level) doubling += "h\0\x86q\0"s;
@@ -60,7 +67,8 @@ TEST_F(TensorFiles, RandomDamageGivesAnErrorOrReadableTensors) {
       bytes[random.below(3000)] = static_cast<char>(random.bits());  // The pickle, or the header.
       put("damaged", bytes);
       try {
-        for (const auto& [key, tensor] : read_tensor_file("damaged").tensors) ASSERT_LE(tensor.clone().nbytes(), whole.size());
+        for (const auto& [key, tensor] : read_tensor_file("damaged").tensors)
+          ASSERT_LE(tensor.clone().nbytes(), whole.size());
       } catch (const Error&) {
         ++refused;
       }

@@ -21,17 +21,22 @@ std::string digest(const std::string& bytes, const EVP_MD* kind) {
 }
 
 std::string response(int status, const std::string& headers, size_t length = 0, const std::string& body = "") {
-  return fmt::format("HTTP/1.1 {} X\r\nConnection: close\r\nContent-Length: {}\r\n{}\r\n{}", status, length, headers, body);
+  return fmt::format("HTTP/1.1 {} X\r\nConnection: close\r\nContent-Length: {}\r\n{}\r\n{}", status, length, headers,
+                     body);
 }
 
 class Hub : public InTempFolder {
  protected:
   enum class Fault : uint8_t { none, cut_off, wrong_bytes, escaping_etag, gated };
 
-  static std::string file(const std::string& name) { return read_file(source_file("tests/golden/families/hf_vit") / name); }
+  static std::string file(const std::string& name) {
+    return read_file(source_file("tests/golden/families/hf_vit") / name);
+  }
 
   Outcome run(const std::string& arguments = "info --ckpt org/tiny --json", const std::string& variables = "") const {
-    return vit(arguments, fmt::format("unset HF_HUB_CACHE HF_HUB_OFFLINE; export no_proxy=127.0.0.1 HF_HOME=home HF_TOKEN=secret HF_ENDPOINT={} {};", hub.url(), variables));
+    return vit(arguments, fmt::format("unset HF_HUB_CACHE HF_HUB_OFFLINE; export no_proxy=127.0.0.1 HF_HOME=home "
+                                      "HF_TOKEN=secret HF_ENDPOINT={} {};",
+                                      hub.url(), variables));
   }
 
   static int64_t weight_files_in_cache() {
@@ -43,16 +48,19 @@ class Hub : public InTempFolder {
   std::string answer_as_hub(const std::string& request) const {
     const std::string path = split(request, ' ')[1];
     if (fault == Fault::gated) return response(401, "X-Error-Code: GatedRepo\r\n");
-    if (path.starts_with("/org/tiny/resolve/main/")) return response(307, "Location: /moved/" + fs::path(path).filename().string() + "\r\n");
+    if (path.starts_with("/org/tiny/resolve/main/"))
+      return response(307, "Location: /moved/" + fs::path(path).filename().string() + "\r\n");
     if (!path.starts_with("/moved/")) return response(404, "");
     const std::string bytes = file(fs::path(path).filename());
     const std::string commit = fmt::format("X-Repo-Commit: {}\r\n", kCommit);
     if (path.ends_with(".json")) {
       const std::string etag = digest(fmt::format("blob {}", bytes.size()) + '\0' + bytes, EVP_sha1());
-      return response(200, commit + "ETag: W/\"" + etag + "\"\r\n", bytes.size(), request.starts_with("GET") ? bytes : "");
+      return response(200, commit + "ETag: W/\"" + etag + "\"\r\n", bytes.size(),
+                      request.starts_with("GET") ? bytes : "");
     }
     const std::string etag = fault == Fault::escaping_etag ? "../../../../escaped" : digest(bytes, EVP_sha256());
-    return response(302, fmt::format("{}X-Linked-Etag: \"{}\"\r\nX-Linked-Size: {}\r\nLocation: {}/blob\r\n", commit, etag, bytes.size(), store.url()));
+    return response(302, fmt::format("{}X-Linked-Etag: \"{}\"\r\nX-Linked-Size: {}\r\nLocation: {}/blob\r\n", commit,
+                                     etag, bytes.size(), store.url()));
   }
 
   std::string answer_as_store() const {
@@ -70,7 +78,8 @@ TEST_F(Hub, FillsTheSharedCacheAndThenLeavesTheNetworkAlone) {
   ASSERT_EQ(run().json()["model"]["embed_dim"], 12);
   const fs::path root = "home/hub/models--org--tiny";
   EXPECT_EQ(read_file(root / "refs/main"), kCommit);
-  EXPECT_EQ(fs::read_symlink(root / "snapshots" / kCommit / "model.safetensors"), "../../blobs/" + digest(file("model.safetensors"), EVP_sha256()));
+  EXPECT_EQ(fs::read_symlink(root / "snapshots" / kCommit / "model.safetensors"),
+            "../../blobs/" + digest(file("model.safetensors"), EVP_sha256()));
   const size_t asked = hub.requests().size();
   EXPECT_EQ(run().status, 0);
   EXPECT_EQ(hub.requests().size(), asked);
@@ -83,8 +92,10 @@ TEST_F(Hub, TheTokenGoesToTheHubAlone) {
 }
 
 TEST_F(Hub, ABrokenDownloadLeavesNoFileAndTheNextTryWorks) {
-  for (const auto& [kind, words] : {std::pair{Fault::cut_off, "could not be downloaded"}, {Fault::wrong_bytes, "hash is wrong"},
-                                    {Fault::escaping_etag, "no valid commit, hash or size"}, {Fault::gated, "HF_TOKEN"}}) {
+  for (const auto& [kind, words] : {std::pair{Fault::cut_off, "could not be downloaded"},
+                                    {Fault::wrong_bytes, "hash is wrong"},
+                                    {Fault::escaping_etag, "no valid commit, hash or size"},
+                                    {Fault::gated, "HF_TOKEN"}}) {
     fault = kind;
     const Outcome outcome = run();
     EXPECT_EQ(outcome.status, 1);
@@ -95,7 +106,9 @@ TEST_F(Hub, ABrokenDownloadLeavesNoFileAndTheNextTryWorks) {
   EXPECT_EQ(run().status, 0);
 }
 
-TEST_F(Hub, AnUnknownModelIsNamed) { EXPECT_THAT(run("info --ckpt org/other").err, HasSubstr("org/other: no such file or folder, and no such model")); }
+TEST_F(Hub, AnUnknownModelIsNamed) {
+  EXPECT_THAT(run("info --ckpt org/other").err, HasSubstr("org/other: no such file or folder, and no such model"));
+}
 
 TEST_F(Hub, OfflineWithNothingCachedPointsToTheScratchRecipe) {
   put_class_folders("photos", 3);

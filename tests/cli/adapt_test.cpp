@@ -16,7 +16,8 @@ class Adapt : public InTempFolder {
     put_class_folders("photos", 80);
   }
   static Outcome train(const std::string& more, const std::string& backbone = "hf_dinov2_registers") {
-    return vit_ok(fmt::format("train photos --json --pretrained {} {}", (source_file("tests/golden/families") / backbone).string(), more));
+    return vit_ok(fmt::format("train photos --json --pretrained {} {}",
+                              (source_file("tests/golden/families") / backbone).string(), more));
   }
 };
 
@@ -42,7 +43,8 @@ TEST_F(Adapt, TheEvaluationImagesChooseNothing) {
   put_class_folders("right", 5, 500);
   fs::copy("right", "wrong", fs::copy_options::recursive);
   fs::rename("wrong/red", "wrong/blue/more");
-  EXPECT_NE(train("--epochs 2 --eval-data right --out a").json()["accuracy"], train("--epochs 2 --eval-data wrong --out b").json()["accuracy"]);
+  EXPECT_NE(train("--epochs 2 --eval-data right --out a").json()["accuracy"],
+            train("--epochs 2 --eval-data wrong --out b").json()["accuracy"]);
   const Checkpoint one = load_checkpoint("a/final.pt");
   const Checkpoint other = load_checkpoint("b/final.pt");
   EXPECT_EQ(one.temperature, other.temperature);

@@ -18,14 +18,17 @@ class Commands : public InTempFolder {
     put_class_folders("photos", 20);
     put("tiny.yaml", kTinyConfig);
   }
-  static json train(const std::string& more = "photos") { return vit_ok("train --config tiny.yaml --json " + more).json(); }
+  static json train(const std::string& more = "photos") {
+    return vit_ok("train --config tiny.yaml --json " + more).json();
+  }
   static std::vector<std::string> lines(const std::string& text) { return split(trim(text), '\n'); }
 };
 
 TEST_F(Commands, TrainEvalAndPredictFollowOneAnother) {
   const json trained = train();
   EXPECT_EQ(trained["classes"], json({"blue", "green", "red"}));
-  EXPECT_EQ(json({trained["train_images"], trained["eval_images"], trained["steps"], trained["accuracy"]}), json({54, 6, 42, 1.0}));
+  EXPECT_EQ(json({trained["train_images"], trained["eval_images"], trained["steps"], trained["accuracy"]}),
+            json({54, 6, 42, 1.0}));
   for (const auto* file : {"final.pt", "config.yaml", "train.txt", "eval.txt", "metrics.csv", "report.html"}) {
     EXPECT_GT(fs::file_size(fs::path("runs/latest") / file), 0) << file;
   }
@@ -103,7 +106,8 @@ TEST_F(Commands, UnreadableImagesAreNamedSkippedAndCounted) {
 }
 
 TEST_F(Commands, FiveImagesTrainAtBatch32) {
-  for (int i = 0; i < 5; ++i) put(fmt::format("few/{}/{}.png", i == 0 ? "one" : "four", i), tinted_png(i == 0 ? 0 : 1, i));
+  for (int i = 0; i < 5; ++i)
+    put(fmt::format("few/{}/{}.png", i == 0 ? "one" : "four", i), tinted_png(i == 0 ? 0 : 1, i));
   const Outcome outcome = vit_ok("train few --config tiny.yaml --batch-size 32 --json");
   EXPECT_EQ(outcome.json()["steps"], 6);
   EXPECT_THAT(outcome.err, HasSubstr("one image, which stays in training"));

@@ -36,10 +36,13 @@ TEST_F(RealData, TheTutorialRunsAsTypedAndReadsItsOwnList) {
   EXPECT_GT(listed["accuracy"], 0.75);
 }
 
-TEST_F(RealData, TheDefaultRecipeClassifiesVehicles) { EXPECT_GE(vit_ok("train Data.zip --json").json()["accuracy"], 0.97); }
+TEST_F(RealData, TheDefaultRecipeClassifiesVehicles) {
+  EXPECT_GE(vit_ok("train Data.zip --json").json()["accuracy"], 0.97);
+}
 
 TEST_F(RealData, AHubClassifierNamesImageNetPhotos) {
-  const Outcome outcome = vit_ok(fmt::format("predict {}/n01440764* --ckpt google/vit-base-patch16-224", real_data("imagenet-sample/images").string()));
+  const Outcome outcome = vit_ok(fmt::format("predict {}/n01440764* --ckpt google/vit-base-patch16-224",
+                                             real_data("imagenet-sample/images").string()));
   EXPECT_THAT(outcome.out, HasSubstr("\ttench, Tinca tinca\t"));
 }
 

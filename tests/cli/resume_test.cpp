@@ -21,9 +21,11 @@ class Resume : public InTempFolder {
     put_class_folders("photos", 20);
     put("tiny.yaml", kTinyConfig);
     put("all.yaml",
-        "extends: tiny.yaml\ndata: {path: photos}\nmodel: {dropout: 0.1, attention_dropout: 0.1, drop_path: 0.1, stem: conv}\n"
+        "extends: tiny.yaml\ndata: {path: photos}\nmodel: {dropout: 0.1, attention_dropout: 0.1, drop_path: 0.1, stem: "
+        "conv}\n"
         "augment: {crop_scale: 0.5, flip: 0.5, trivial: true, erase: 0.3, mixup: 0.5, cutmix: 1}\n"
-        "train: {epochs: 40, optimizer: muon, schedule: cosine, warmup: 0.1, ema_decay: 0.9, clip_norm: 1, patience: 40,\n"
+        "train: {epochs: 40, optimizer: muon, schedule: cosine, warmup: 0.1, ema_decay: 0.9, clip_norm: 1, patience: "
+        "40,\n"
         "        balance_classes: true, save_steps: 11, micro_batch: 4}\n");
   }
 
@@ -42,9 +44,11 @@ class Resume : public InTempFolder {
 };
 
 TEST_F(Resume, TheSameSeedGivesTheSameBytes) {
-  for (const auto* run : {"a", "b", "c --seed 5"}) vit_ok(fmt::format("train --config all.yaml --epochs 5 --out {}", run));
+  for (const auto* run : {"a", "b", "c --seed 5"})
+    vit_ok(fmt::format("train --config all.yaml --epochs 5 --out {}", run));
   expect_same_run("a", "b");
-  EXPECT_FALSE(load_checkpoint("a/final.pt").weights["head.weight"].equal(load_checkpoint("c/final.pt").weights["head.weight"]));
+  EXPECT_FALSE(
+      load_checkpoint("a/final.pt").weights["head.weight"].equal(load_checkpoint("c/final.pt").weights["head.weight"]));
   EXPECT_EQ(read_file("a/eval.txt"), read_file("c/eval.txt"));
 }
 
@@ -61,14 +65,16 @@ TEST_F(Resume, IsExactAfterEachKindOfStop) {
 }
 
 TEST_F(Resume, SurvivesFiftyKillsAtRandomMoments) {
-  const std::string command = "train --config all.yaml --epochs 150 --set train.patience=150 --set train.save_steps=1 --resume --out ";
+  const std::string command =
+      "train --config all.yaml --epochs 150 --set train.patience=150 --set train.save_steps=1 --resume --out ";
   vit_ok(command + "whole");
   Random random(1);
   for (int kill = 0; kill < 50; ++kill) {
     const auto before = periodic_checkpoints("run");
     const Process process(command + "run");
     // One kill in five falls in start-up; the others among steps and writes.
-    while (kill % 5 != 0 && periodic_checkpoints("run") == before && process.running()) std::this_thread::sleep_for(1ms);
+    while (kill % 5 != 0 && periodic_checkpoints("run") == before && process.running())
+      std::this_thread::sleep_for(1ms);
     std::this_thread::sleep_for(random.uniform() * (kill % 5 == 0 ? 250ms : 20ms));
     process.signal(SIGKILL);
     ASSERT_EQ(process.wait().status, -SIGKILL) << "kill " << kill;
@@ -133,7 +139,8 @@ TEST_F(Resume, AFullDiskFailsHonestlyAndLosesNothing) {
 }
 
 TEST_F(Resume, NaNStopsTheRunAndLeavesTheLastGoodCheckpoint) {
-  const Outcome outcome = vit("train photos --config tiny.yaml --out run --lr 1e6 --set train.optimizer=sgd --set train.save_steps=1");
+  const Outcome outcome =
+      vit("train photos --config tiny.yaml --out run --lr 1e6 --set train.optimizer=sgd --set train.save_steps=1");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("NaN"));
   EXPECT_FALSE(is_finished_run("run"));

@@ -22,7 +22,9 @@ class Configs : public InTempFolder {
 };
 
 TEST_F(Configs, ReadsYamlAsPeopleTypeIt) {
-  const Settings settings = read("\xef\xbb\xbftrain:\r\n  lr: 1e-4\r\n  optimizer: Adam\r\n  time_limit: 1h30m\r\n  balance_classes: Yes\r\ndata:\r\n  path: ~/x\r\naugment:\r\n");
+  const Settings settings = read(
+      "\xef\xbb\xbftrain:\r\n  lr: 1e-4\r\n  optimizer: Adam\r\n  time_limit: 1h30m\r\n  balance_classes: "
+      "Yes\r\ndata:\r\n  path: ~/x\r\naugment:\r\n");
   EXPECT_EQ(settings.train.lr, 1e-4);
   EXPECT_EQ(settings.train.optimizer, OptimizerKind::adam);
   EXPECT_EQ(settings.train.time_limit.value, 5400);
@@ -31,7 +33,8 @@ TEST_F(Configs, ReadsYamlAsPeopleTypeIt) {
 }
 
 TEST_F(Configs, MistakesComeWithTheirLine) {
-  EXPECT_EQ(refusal("train:\n  epochs: 2\n  bach_size: 4\n"), "my.yaml:3: unknown key `train.bach_size`; the nearest is `train.batch_size`");
+  EXPECT_EQ(refusal("train:\n  epochs: 2\n  bach_size: 4\n"),
+            "my.yaml:3: unknown key `train.bach_size`; the nearest is `train.batch_size`");
   EXPECT_THAT(refusal("model:\n  lr: 1\n"), HasSubstr("the nearest is `train.lr`"));
   EXPECT_THAT(refusal("train:\n  lr: fast\n"), HasSubstr("my.yaml:2: train.lr: expected a number"));
   EXPECT_THAT(refusal("train:\n  lr: 1\n  lr: 2\n"), HasSubstr("my.yaml:3: train.lr is given twice"));

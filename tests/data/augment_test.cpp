@@ -17,14 +17,20 @@ Image image_of(int64_t width, int64_t channels, const std::vector<uint8_t>& byte
   return image;
 }
 
-Image flat(int64_t width, int64_t height, uint8_t value) { return image_of(width, 3, std::vector<uint8_t>(width * height * 3, value)); }
+Image flat(int64_t width, int64_t height, uint8_t value) {
+  return image_of(width, 3, std::vector<uint8_t>(width * height * 3, value));
+}
 
 TEST(Augment, EachPartChangesTheViewAndNeverTheSource) {
   for (const int64_t channels : {1, 3}) {
     const Image source = noise_image(24, 24, 1, channels);
     const auto original = values(source);
-    for (const AugmentSettings& settings : std::vector<AugmentSettings>{
-             {.crop_scale = 0.3}, {.crop_padding = 30}, {.flip = 1}, {.color_jitter = 0.5}, {.trivial = true}, {.erase = 1}}) {
+    for (const AugmentSettings& settings : std::vector<AugmentSettings>{{.crop_scale = 0.3},
+                                                                        {.crop_padding = 30},
+                                                                        {.flip = 1},
+                                                                        {.color_jitter = 0.5},
+                                                                        {.trivial = true},
+                                                                        {.erase = 1}}) {
       int changed = 0;
       for (uint64_t key = 0; key < 100; ++key) {
         const auto view = values(augment(source, 24, Interpolation::bilinear, settings, Random(key)));
@@ -46,7 +52,9 @@ TEST(Augment, AMixedImageHoldsTheShareThatItsTargetSays) {
       const Image black = flat(32, 32, 0);
       const Mix mix(settings, 32, Random(key));
       mix.apply(white, black);
-      const auto brightness = [](const Image& image) { return std::accumulate(image.bytes().begin(), image.bytes().end(), 0.0) / (255 * 32 * 32 * 3); };
+      const auto brightness = [](const Image& image) {
+        return std::accumulate(image.bytes().begin(), image.bytes().end(), 0.0) / (255 * 32 * 32 * 3);
+      };
       EXPECT_NEAR(brightness(white), mix.share(), 0.003);
       EXPECT_NEAR(brightness(black), 1 - mix.share(), 0.003);
     }

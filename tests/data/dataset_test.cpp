@@ -19,11 +19,14 @@ class Datasets : public InTempFolder {
     for (const Sample& sample : part.samples) found.push_back(sample.label);
     return found;
   }
-  static Part read(const std::string& path, const DataSettings& settings = {}) { return Dataset(path, settings, {}).everything(); }
+  static Part read(const std::string& path, const DataSettings& settings = {}) {
+    return Dataset(path, settings, {}).everything();
+  }
 };
 
 TEST_F(Datasets, ClassFoldersIgnoreWhatIsNoImage) {
-  touch({"d/wrap/猫/a.JPG", "d/wrap/猫/more/b.png", "d/wrap/big dog/no_extension", "d/wrap/big dog/.hidden.png", "d/__MACOSX/x/a.png", "d/wrap/.cache/a.png"});
+  touch({"d/wrap/猫/a.JPG", "d/wrap/猫/more/b.png", "d/wrap/big dog/no_extension", "d/wrap/big dog/.hidden.png",
+         "d/__MACOSX/x/a.png", "d/wrap/.cache/a.png"});
   put("d/wrap/猫/Thumbs.db", "x");
   put("d/wrap/notes.txt", "BMW");
   fs::create_directory_symlink("..", "d/wrap/猫/loop");
@@ -51,13 +54,15 @@ TEST_F(Datasets, FlatNamesCarryTheClassButCameraNamesDoNot) {
 
 TEST_F(Datasets, TwoPossibleLevelsAreShownAndSettledByTheKey) {
   touch({"d/fruit/apple/1.png", "d/fruit/pear/1.png", "d/veg/leek/1.png"});
-  EXPECT_THAT(message_of<UsageError>([] { read("d"); }), HasSubstr("2 classes (fruit, veg); the last gives 3 (apple, leek, pear)"));
+  EXPECT_THAT(message_of<UsageError>([] { read("d"); }),
+              HasSubstr("2 classes (fruit, veg); the last gives 3 (apple, leek, pear)"));
   EXPECT_THAT(labels(read("d", {.label_level = LabelLevel::leaf})), ElementsAre("apple", "pear", "leek"));
   EXPECT_THAT(labels(read("d", {.label_level = LabelLevel::top})), ElementsAre("fruit", "fruit", "veg"));
 }
 
 TEST_F(Datasets, ArchivesAreReadWithoutUnpacking) {
-  const std::map<std::string, std::string> files{{"set/a/1.png", tinted_png(0, 1)}, {"set/b/1.png", tinted_png(1, 1)}, {"../../escape.png", "x"}};
+  const std::map<std::string, std::string> files{
+      {"set/a/1.png", tinted_png(0, 1)}, {"set/b/1.png", tinted_png(1, 1)}, {"../../escape.png", "x"}};
   for (const std::string name : {"d.zip", "d.tar.gz"}) {
     put_archive(name, files);
     const Part part = read(name);
@@ -72,7 +77,9 @@ TEST_F(Datasets, ArchivesAreReadWithoutUnpacking) {
 }
 
 TEST_F(Datasets, AnArchiveMayHoldAList) {
-  put_archive("d.zip", {{"images/one.png", tinted_png(0, 1)}, {"images/two.png", tinted_png(1, 1)}, {"labels.csv", "images/one.png,a\nimages/two.png,b\n"}});
+  put_archive("d.zip", {{"images/one.png", tinted_png(0, 1)},
+                        {"images/two.png", tinted_png(1, 1)},
+                        {"labels.csv", "images/one.png,a\nimages/two.png,b\n"}});
   const Part part = read("d.zip");
   EXPECT_THAT(labels(part), ElementsAre("a", "b"));
   EXPECT_EQ(part.samples[1].source.read(), tinted_png(1, 1));
@@ -103,9 +110,11 @@ Strings rows_of(const std::string& text, const DataSettings& settings = {}) {
 }
 
 TEST(Lists, ReadAsPeopleSaveThem) {
-  for (const auto* text : {"a b.png\tbig cat\nc.jpg\t2\n", "a b.png big cat\nc.jpg 2", "\xef\xbb\xbfpath,label\r\n\r\na b.png,big cat\r\nc.jpg,2.0\r\n,\r\n",
-                           "My photos;\nlabel;file\n\"big cat\";\"a b.png\"\n2; c.jpg\n", ",path,label\n0,a b.png,big cat\n1,c.jpg,2\n",
-                           "# made by a script\na b.png,big cat,\rc.jpg,2,\r"}) {
+  for (const auto* text :
+       {"a b.png\tbig cat\nc.jpg\t2\n", "a b.png big cat\nc.jpg 2",
+        "\xef\xbb\xbfpath,label\r\n\r\na b.png,big cat\r\nc.jpg,2.0\r\n,\r\n",
+        "My photos;\nlabel;file\n\"big cat\";\"a b.png\"\n2; c.jpg\n", ",path,label\n0,a b.png,big cat\n1,c.jpg,2\n",
+        "# made by a script\na b.png,big cat,\rc.jpg,2,\r"}) {
     EXPECT_THAT(rows_of(text), ElementsAre("a b.png|big cat", "c.jpg|2")) << text;
   }
   EXPECT_THAT(rows_of("\"a,\"\"1\"\".png\",\"x, y\"\n"), ElementsAre("a,\"1\".png|x, y"));
@@ -113,11 +122,18 @@ TEST(Lists, ReadAsPeopleSaveThem) {
 
 TEST(Lists, AnythingAmbiguousGetsItsLine) {
   const std::string columns = "path,species,colour\na.png,cat,black\n";
-  EXPECT_THAT(message_of<UsageError>([&] { rows_of(columns); }), HasSubstr("species (such as `cat`), colour (such as `black`)"));
+  EXPECT_THAT(message_of<UsageError>([&] { rows_of(columns); }),
+              HasSubstr("species (such as `cat`), colour (such as `black`)"));
   EXPECT_THAT(rows_of(columns, {.label_column = "colour"}), ElementsAre("a.png|black"));
   EXPECT_THAT(message_of([] { rows_of("a.png,x\n\nb.png\n"); }), HasSubstr("list:3: the row has no label"));
   EXPECT_THAT(message_of([] { rows_of("a.png,x\nb.png,x,y\n"); }), HasSubstr("list:2: 3 columns"));
-  EXPECT_THAT(message_of([] { rows_of(std::string("\xff\xfe" "a\0", 4)); }), HasSubstr("UTF-8"));
+  EXPECT_THAT(message_of([] {
+                rows_of(
+                    std::string("\xff\xfe"
+                                "a\0",
+                                4));
+              }),
+              HasSubstr("UTF-8"));
 }
 
 Part part_with(const Strings& labels, bool from_list) {
@@ -126,7 +142,8 @@ Part part_with(const Strings& labels, bool from_list) {
   return part;
 }
 
-Strings names_for(const Strings& labels, bool from_list, const Classes& classes, ListNumbers numbers = ListNumbers::automatic) {
+Strings names_for(const Strings& labels, bool from_list, const Classes& classes,
+                  ListNumbers numbers = ListNumbers::automatic) {
   Part part = part_with(labels, from_list);
   assign_classes(part, classes, numbers);
   Strings names;
@@ -136,14 +153,15 @@ Strings names_for(const Strings& labels, bool from_list, const Classes& classes,
 
 TEST(Classes, FileNamesCountFromOneAndListsFromZero) {
   for (const std::vector<ClassName>& given : {std::vector<ClassName>{{"1", "car"}, {"2", "motorcycle"}, {"3", "truck"}},
-                                             std::vector<ClassName>{{"", "car"}, {"", "motorcycle"}, {"", "truck"}}}) {
+                                              std::vector<ClassName>{{"", "car"}, {"", "motorcycle"}, {"", "truck"}}}) {
     Part files = part_with({"1", "2", "3"}, false);
     const Classes classes = learn_classes(files, {.class_names = given});
     EXPECT_THAT(names_for({"1", "2"}, false, classes), ElementsAre("car", "motorcycle"));
     EXPECT_THAT(names_for({"0", "1"}, true, classes), ElementsAre("car", "motorcycle"));
     EXPECT_THAT(names_for({"1", "3"}, true, classes), ElementsAre("car", "truck"));
     EXPECT_THAT(names_for({"truck"}, true, classes), ElementsAre("truck"));
-    EXPECT_THAT(message_of<UsageError>([&] { names_for({"1", "2"}, true, classes); }), HasSubstr("`1` could be car or motorcycle"));
+    EXPECT_THAT(message_of<UsageError>([&] { names_for({"1", "2"}, true, classes); }),
+                HasSubstr("`1` could be car or motorcycle"));
     EXPECT_THAT(names_for({"1", "2"}, true, classes, ListNumbers::positions), ElementsAre("motorcycle", "truck"));
   }
 }

@@ -19,7 +19,8 @@ TEST(Decode, TransparencyLiesOnWhite) {
 }
 
 TEST(Decode, SixteenBitsAreScaled) {
-  EXPECT_THAT(values(decode_image("P5 # two pixels\n2 1 1023\n\x03\xff\x02\x00"s)), ElementsAre(255, 255, 255, 128, 128, 128));
+  EXPECT_THAT(values(decode_image("P5 # two pixels\n2 1 1023\n\x03\xff\x02\x00"s)),
+              ElementsAre(255, 255, 255, 128, 128, 128));
 }
 
 TEST(Decode, StrayBytesInAJpegLoseNothing) {
@@ -50,7 +51,9 @@ class Samples : public testing::TestWithParam<const char*> {
   void SetUp() override {
     if (message_of([] { decode_image(sample(1)); }).starts_with("this build has no")) GTEST_SKIP();
   }
-  static std::string sample(int orientation) { return read_file(source_file(fmt::format("tests/golden/images/{}.{}", orientation, GetParam()))); }
+  static std::string sample(int orientation) {
+    return read_file(source_file(fmt::format("tests/golden/images/{}.{}", orientation, GetParam())));
+  }
 };
 
 TEST_P(Samples, ComeOutUprightInEveryOrientation) {
@@ -79,14 +82,16 @@ TEST_P(Samples, AreNeverHalfDecoded) {
   EXPECT_GT(refused, 40);
 }
 
-INSTANTIATE_TEST_SUITE_P(Formats, Samples, testing::Values("jpg", "png", "webp", "tiff", "avif", "heic", "bmp", "gif", "ppm"));
+INSTANTIATE_TEST_SUITE_P(Formats, Samples,
+                         testing::Values("jpg", "png", "webp", "tiff", "avif", "heic", "bmp", "gif", "ppm"));
 
 /// Mean levels over a 4x4 grid, which is what pillow.tsv records of each file.
 std::vector<double> fingerprint(const Image& image) {
   std::vector<double> sums(48);
   std::vector<double> counts(48);
   for (int64_t i = 0; i < image.size(); ++i) {
-    const int64_t cell = (i / 3 / image.width * 4 / image.height * 4 + i / 3 % image.width * 4 / image.width) * 3 + i % 3;
+    const int64_t cell =
+        (i / 3 / image.width * 4 / image.height * 4 + i / 3 % image.width * 4 / image.width) * 3 + i % 3;
     sums[cell] += image.bytes()[i];
     ++counts[cell];
   }
@@ -106,7 +111,8 @@ TEST(Decode, RealFilesComeOutAsPillowShowsThem) {
     ASSERT_EQ(fmt::format("{}x{}", image.width, image.height), cells[1]) << cells[0];
     double gap = 0;
     const auto levels = fingerprint(image);
-    for (size_t i = 0; i < levels.size(); ++i) gap = std::max(gap, std::abs(levels[i] - std::stoi(cells[2].substr(2 * i, 2), nullptr, 16)));
+    for (size_t i = 0; i < levels.size(); ++i)
+      gap = std::max(gap, std::abs(levels[i] - std::stoi(cells[2].substr(2 * i, 2), nullptr, 16)));
     EXPECT_LE(gap, 1.5) << cells[0];  // Half a level of rounding in the record, and one between decoders.
     ++decoded;
   }

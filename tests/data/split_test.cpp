@@ -46,7 +46,8 @@ TEST(Splits, KeepDuplicatesAndGroupsOnOneSide) {
   for (uint64_t key = 0; key < 20; ++key) {
     auto samples = samples_of({120, 120});
     for (size_t i = 0; i < 240; ++i) samples[i].group = i % 120 < 60 ? std::to_string(i % 20) : "";
-    for (size_t i = 0; i < 240; i += 3) samples.push_back({.class_index = samples[i].class_index, .hash = samples[i].hash});
+    for (size_t i = 0; i < 240; i += 3)
+      samples.push_back({.class_index = samples[i].class_index, .hash = samples[i].hash});
     const auto taken = split_off(samples, 0.2, key);
     EXPECT_NEAR(static_cast<double>(taken.size()), 64, 10);
     for (const Sample& held : taken) {

@@ -51,7 +51,10 @@ StateDict first_update(const TrainSettings& settings) {
 
 TEST(Optimizers, LayerDecayScalesEachLayersRate) {
   const StateDict update = first_update({.layer_decay = 0.5});
-  for (const auto& [name, rate] : {std::pair{"head.weight", 0.01}, {"blocks.1.mlp.fc1.weight", 0.005}, {"blocks.0.norm1.bias", 0.0025}, {"pos_embed", 0.00125}}) {
+  for (const auto& [name, rate] : {std::pair{"head.weight", 0.01},
+                                   {"blocks.1.mlp.fc1.weight", 0.005},
+                                   {"blocks.0.norm1.bias", 0.0025},
+                                   {"pos_embed", 0.00125}}) {
     EXPECT_NEAR(update.at(name).abs().mean().item<double>(), rate, rate * 1e-3) << name;
   }
 }
@@ -81,9 +84,11 @@ TEST(HeadFit, RecoversAKnownModelWithHonestProbabilities) {
   const Tensor labels = probabilities.multinomial(1).flatten();
   const Tensor features = unit * at::logspace(-1, 1, 12) + 5;
   std::vector<Sample> samples;
-  for (int64_t i = 0; i < 6000; ++i) samples.push_back({.class_index = labels[i].item<int64_t>(), .hash = static_cast<uint64_t>(i)});
+  for (int64_t i = 0; i < 6000; ++i)
+    samples.push_back({.class_index = labels[i].item<int64_t>(), .hash = static_cast<uint64_t>(i)});
   const HeadChoice choice = cross_validate_head(features, samples, 4, {}, [] {});
-  const Tensor fitted = (fit_head(features, labels, 4, false, choice.penalty).logits(features) / choice.temperature).softmax(1);
+  const Tensor fitted =
+      (fit_head(features, labels, 4, false, choice.penalty).logits(features) / choice.temperature).softmax(1);
   EXPECT_LT((fitted - probabilities).abs().mean().item<double>(), 0.02);
   EXPECT_NEAR(choice.accuracy.value_or(0), probabilities.amax(1).mean().item<double>(), 0.02);
   EXPECT_NEAR(fit_temperature(3 * at::mm(unit, truth.t()), labels), 3, 0.15);

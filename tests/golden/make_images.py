@@ -14,7 +14,15 @@ from PIL import ExifTags, Image, ImageOps
 OUT = Path(__file__).parent / "images"
 T = Image.Transpose
 # What is stored, so that applying each orientation gives the upright picture.
-STORED = {2: T.FLIP_LEFT_RIGHT, 3: T.ROTATE_180, 4: T.FLIP_TOP_BOTTOM, 5: T.TRANSPOSE, 6: T.ROTATE_90, 7: T.TRANSVERSE, 8: T.ROTATE_270}
+STORED = {
+    2: T.FLIP_LEFT_RIGHT,
+    3: T.ROTATE_180,
+    4: T.FLIP_TOP_BOTTOM,
+    5: T.TRANSPOSE,
+    6: T.ROTATE_90,
+    7: T.TRANSVERSE,
+    8: T.ROTATE_270,
+}
 RARITIES = ("rle", "plain")
 
 
@@ -29,7 +37,9 @@ def write_samples() -> None:
         exif[ExifTags.Base.Orientation] = orientation
         for suffix in ("jpg", "png", "webp", "avif", "heic"):
             stored.save(OUT / f"{orientation}.{suffix}", exif=exif.tobytes(), quality=90)
-        stored.save(OUT / f"{orientation}.tiff", tiffinfo={ExifTags.Base.Orientation: orientation}, compression="tiff_lzw")
+        stored.save(
+            OUT / f"{orientation}.tiff", tiffinfo={ExifTags.Base.Orientation: orientation}, compression="tiff_lzw"
+        )
 
 
 def as_shown(path: Path) -> Any:
