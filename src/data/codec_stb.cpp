@@ -32,9 +32,26 @@ struct Stream {
   static int at_end(void* self) { return static_cast<Stream*>(self)->rest.empty() ? 1 : 0; }
 };
 
+/// stb loses the last four colours of an OS/2 bitmap's palette, so such a file gets a Windows header first.
+std::string with_windows_header(std::string_view os2) {
+  using namespace std::string_literals;
+  constexpr size_t kPalette = 26;
+  if (os2.size() < kPalette) cut_off();
+  const size_t pixels = unsigned_bytes(os2)[10] + (unsigned_bytes(os2)[11] * 256U);
+  if (pixels < kPalette || pixels > os2.size()) cut_off();
+  std::string file = std::string(os2.substr(0, 14)) + "\x28\0\0\0"s;
+  file.append(os2.substr(18, 2)).append(2, 0).append(os2.substr(20, 2)).append(2, 0);  // Width and height.
+  file.append(os2.substr(22, 4)).append(24, 0);                                        // Planes and depth.
+  for (size_t at = kPalette; at + 3 <= pixels; at += 3) file.append(os2.substr(at, 3)).append(1, 0);
+  file[10] = static_cast<char>(file.size() % 256);
+  file[11] = static_cast<char>(file.size() / 256);
+  return file.append(os2.substr(pixels));
+}
+
 }  // namespace
 
 Decoded decode_bmp_or_gif(std::string_view bytes) {
+  if (bytes.starts_with("BM") && bytes[14] == 12) return decode_bmp_or_gif(with_windows_header(bytes));
   const stbi_io_callbacks callbacks{Stream::read, Stream::skip, Stream::at_end};
   int width = 0;
   int height = 0;

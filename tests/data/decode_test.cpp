@@ -107,7 +107,8 @@ TEST(Decode, RealFilesComeOutAsPillowShowsThem) {
     Image image;
     const std::string refusal = message_of([&] { image = decode_image(read_file(real_data("formats") / cells[0])); });
     if (cells.size() == 1) continue;
-    ASSERT_TRUE(image.pixels) << cells[0] << ": " << refusal;
+    EXPECT_TRUE(image.pixels) << cells[0] << ": " << refusal;
+    if (!image.pixels) continue;
     ASSERT_EQ(fmt::format("{}x{}", image.width, image.height), cells[1]) << cells[0];
     double gap = 0;
     const auto levels = fingerprint(image);
