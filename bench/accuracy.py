@@ -4,8 +4,9 @@ import csv
 from pathlib import Path
 from statistics import mean
 
-import fashion_mnist
 import numpy as np
+
+import fashion_mnist
 from harness import Bench, Measured, require, row, table, verdict
 
 # No recipe was tuned on these.

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import BASE, SMALL, TINY, VIT, Bench, forward_gflop, require, row, table, verdict
 from PIL import Image
+
+from harness import BASE, SMALL, TINY, VIT, Bench, forward_gflop, require, row, table, verdict
 
 MODELS = {
     "ViT-Ti": ("vit_tiny_patch16_224", TINY),
@@ -69,7 +70,7 @@ def time_vit(bench: Bench, name: str, precision: str, batch: int) -> float:
 
 def time_peer(bench: Bench, name: str, engine: str, precision: str, batch: int) -> float:
     def run(mode: str) -> float:
-        options = {"folder": name, "pictures": "pictures", "precision": precision, "batch": batch}
+        options: dict[str, Any] = {"folder": name, "pictures": "pictures", "precision": precision, "batch": batch}
         result = bench.peer("peer_inference.py", "timed", engine=mode, seconds=bench.seconds / 8, **options).result
         agreement = np.corrcoef(np.log(result["probabilities"]), np.log(exported(bench, name)))[0, 1]
         require(agreement > 0.9, f"{mode} {precision} differs from timm: correlation {agreement}")

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import serve
 from PIL import Image
+
+from harness import serve
 
 THREADS = int(os.environ["OMP_NUM_THREADS"])
 

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from harness import serve
 from PIL import Image
-from reference_models import EncoderViT, PaddleViT
 from torch import Tensor, nn
+
+from harness import serve
+from reference_models import EncoderViT, PaddleViT
 
 
 def read_list(path: Path, classes: list[str], prepare: Callable[[Image.Image], Tensor]) -> tuple[Tensor, Tensor]:

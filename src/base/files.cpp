@@ -155,7 +155,7 @@ fs::path absolute_path(const fs::path& path) {
 bool is_inside(const fs::path& path, const fs::path& folder) {
   const fs::path inner = fs::weakly_canonical(absolute_path(path));
   const fs::path outer = fs::weakly_canonical(absolute_path(folder));
-  return std::mismatch(outer.begin(), outer.end(), inner.begin(), inner.end()).first == outer.end();
+  return std::ranges::mismatch(outer, inner).in1 == outer.end();
 }
 
 }  // namespace vit

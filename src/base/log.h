@@ -7,7 +7,7 @@
 
 namespace vit::log {
 
-enum class Level { info, warning };
+enum class Level : uint8_t { info, warning };
 
 void write(Level level, std::string_view message);
 

@@ -76,7 +76,8 @@ void read_timm(const Document& document, Checkpoint& model) {
   if (input.at("input_size").at(1) != input.at("input_size").at(2)) fail("only square inputs are supported");
   set("model.image_size", input["input_size"][1]);
   const std::string mode = input.value("crop_mode", "center");
-  set("preprocess.resize", mode == "center" ? "crop" : mode == "border" ? "pad" : mode);
+  if (mode != "center" && mode != "squash") fail("timm's crop mode `{}` is not supported", mode);
+  set("preprocess.resize", mode == "center" ? "crop" : "squash");
   set("preprocess.crop_fraction", input.value("crop_pct", 0.875));
   set("preprocess.crop_rounding", "even");
   set("preprocess.interpolation", input.value("interpolation", "bicubic"));

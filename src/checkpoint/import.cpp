@@ -123,6 +123,7 @@ void name_classes(Checkpoint& model, const Config& user) {
   if (model.classes.names.size() == count) return;
   model.classes = configured_classes(user.settings.data);
   if (model.classes.names.size() == count) return;
+  log::info("The model has no class names, so its classes go by number from 0; data.class_names can name them");
   model.classes = {};
   for (size_t i = 0; i < count; ++i) model.classes.names.push_back(std::to_string(i));
 }

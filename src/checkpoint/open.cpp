@@ -31,7 +31,8 @@ fs::path from_latest_run(const std::string& name) {
         unfinished ? fmt::format("; {} did not finish, and `vit train --resume` continues it", unfinished->string())
                    : "";
     if (name.empty()) fail("there is no finished run in {}/; train one, or give --ckpt{}", kRunsFolder, hint);
-    fail("{}: no such file, here or in {}{}", name, kLatestRun, hint);
+    fail("{}: no such file, here or in {}{}", name, kLatestRun,
+         fs::path(name).has_extension() ? hint : "; a hub name is owner/name");
   }
   const fs::path file = fs::proximate(link);
   log::info("Using {}", file.string());
@@ -52,7 +53,7 @@ bool looks_like_a_path(const fs::path& model) {
 }  // namespace
 
 fs::path locate_model(const std::string& model, const ProgressCallback& on_progress) {
-  const fs::path path = expand_home(model);
+  fs::path path = expand_home(model);
   if (fs::is_directory(path)) return file_in_folder(path);
   if (fs::exists(path)) return path;
   if (!path.has_parent_path()) return from_latest_run(model);

@@ -66,7 +66,7 @@ std::optional<fs::path> newest_unfinished_run() {
   return newest && fs::is_symlink(*newest) ? fs::canonical(*newest) : newest;
 }
 
-RunFolder::RunFolder(const std::string& out, bool resume) {
+RunFolder::RunFolder(const std::string& out, bool resume, bool may_link) : may_link_(may_link) {
   std::error_code error;
   created_ = out.empty() || !fs::exists(out, error);
   path_ = out.empty() ? new_run_folder() : fs::path(out);
@@ -117,6 +117,7 @@ void RunFolder::mark_latest() const { link_from_runs(fs::path(kLatestRun).filena
 
 /// A run is not failed for this: with --out, the working folder need not be writable.
 void RunFolder::link_from_runs(const std::string& name) const {
+  if (!may_link_) return;
   try {
     make_folder(kRunsFolder);
     const fs::path target =

@@ -29,7 +29,8 @@ std::optional<fs::path> newest_unfinished_run();
 class RunFolder {
  public:
   /// With no `out`, a new folder under runs/. Refuses to take over another run's files unless resuming.
-  RunFolder(const std::string& out, bool resume);
+  /// Without `may_link`, runs/ is left alone.
+  RunFolder(const std::string& out, bool resume, bool may_link);
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   /// Removes a folder that it made if the run never started.
@@ -48,6 +49,7 @@ class RunFolder {
   void link_from_runs(const std::string& name) const;
 
   fs::path path_;
+  bool may_link_;
   bool created_ = false;
   std::unique_ptr<File> lock_;
 };

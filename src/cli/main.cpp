@@ -46,7 +46,7 @@ class Parser {
         ->check(CLI::Range(0.0, 1.0));
     predict.add_flag_callback(
                "--csv", [this] { request_.format = Format::csv; }, "Print path,label,confidence,error")
-        ->excludes("--json");
+        ->excludes("--json", "--top-k");
 
     CLI::App& embed = add_model_command("embed", run_embed, "Write each image's features to a NumPy file",
                                         "vit embed photos/ --ckpt facebook/dinov2-small --out features.npy");
@@ -61,6 +61,11 @@ class Parser {
       app_.parse(static_cast<int>(arguments.size()), arguments.data());
     } catch (const CLI::ParseError& error) {
       if (error.get_exit_code() == 0) return app_.exit(error);
+      if (app_.get_subcommands().empty() && arguments.size() > 1 && arguments[1][0] != '-') {
+        std::vector<std::string> names;
+        for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
+        fail<UsageError>("unknown command `{}`; the nearest is `{}`", arguments[1], nearest(arguments[1], names));
+      }
       fail<UsageError>("{} (see --help)", error.what());
     }
     if (chosen_ == nullptr) {
@@ -157,6 +162,8 @@ class Parser {
 int main(int argc, char** argv) {
   using namespace vit::cli;
   std::ios::sync_with_stdio(false);
+  // LLVM's OpenMP spins for 200 ms by default. On a busy machine, that takes the core from the thread being waited for.
+  setenv("KMP_BLOCKTIME", "200us", 0);
   try {
     return Parser().run({argv, static_cast<size_t>(argc)});
   } catch (const vit::UsageError& error) {

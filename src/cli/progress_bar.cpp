@@ -41,8 +41,9 @@ std::string frame(const Progress& progress, double seconds_left) {
   std::ostringstream out;
   const std::string figures =
       fmt::format("{}/{}, {} left  {}", progress.done, progress.total, format_duration(seconds_left), progress.detail);
-  indicators::ProgressBar bar{option::BarWidth{kBarWidth}, option::PrefixText{progress.stage + " "},
-                              option::PostfixText{figures}, option::MaxProgress{progress.total}, option::Stream{out}};
+  indicators::ProgressBar bar{option::BarWidth{std::min(kBarWidth, terminal_width() / 5)},
+                              option::PrefixText{progress.stage + " "}, option::PostfixText{figures},
+                              option::MaxProgress{progress.total}, option::Stream{out}};
   bar.set_progress(progress.done);
   return std::string(trim(out.str())).substr(0, terminal_width() - 1);  // A wrapped line could not be redrawn.
 }

@@ -114,7 +114,8 @@ void Config::load(const std::string& file_or_recipe, int depth) {
       apply(title, section.first, section.second);
       continue;
     }
-    for (const auto& entry : section.second) apply(title + "." + entry.first.Scalar(), entry.first, entry.second);
+    for (const auto& entry : section.second)
+      apply(fmt::format("{}.{}", title, entry.first.Scalar()), entry.first, entry.second);
   }
 }
 
@@ -157,7 +158,8 @@ void Config::adopt(const Config& weights, const std::string& name) {
     asked.embed_dim = weights.settings.model.embed_dim;
     if (asked.hidden_dim() != weights.settings.model.hidden_dim()) {
       refuse("model.mlp_ratio",
-             fmt::format("contradicts {}, whose MLP is {} wide", name, weights.settings.model.hidden_dim()));
+             fmt::format("contradicts {}, whose MLP is {} wide; pretrained weights bring their own architecture", name,
+                         weights.settings.model.hidden_dim()));
     }
   }
   Settings theirs = with_mlp_dim(weights.settings);
@@ -212,7 +214,8 @@ void Config::validate() const {
   if (model.norm_after_pool && model.feature_dim() != model.embed_dim) {
     refuse("model.pool", "must be class or mean when the norm follows the pooling");
   }
-  if (model.stem == Stem::conv && (model.patch_size < 2 || !std::has_single_bit(uint64_t(model.patch_size)))) {
+  if (model.stem == Stem::conv &&
+      (model.patch_size < 2 || !std::has_single_bit(static_cast<uint64_t>(model.patch_size)))) {
     refuse("model.patch_size", "must be a power of two for the convolutional stem");
   }
   if (model.in_channels == 1 && settings.preprocess.mean.size() + settings.preprocess.stddev.size() > 2) {

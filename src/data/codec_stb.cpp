@@ -32,26 +32,51 @@ struct Stream {
   static int at_end(void* self) { return static_cast<Stream*>(self)->rest.empty() ? 1 : 0; }
 };
 
+// A BMP's header is known by its size.
+constexpr char kOs2 = 12;
+constexpr char kVersion3 = 56;
+constexpr char kVersion4 = 108;
+
+size_t pixel_offset(std::string_view bmp) {
+  uint32_t offset = 0;
+  bmp.copy(reinterpret_cast<char*>(&offset), sizeof(offset), 10);
+  return offset;
+}
+
+void set_pixel_offset(std::string& bmp, size_t offset) {
+  bmp.replace(10, 4, reinterpret_cast<const char*>(&offset), 4);
+}
+
 /// stb loses the last four colours of an OS/2 bitmap's palette, so such a file gets a Windows header first.
 std::string with_windows_header(std::string_view os2) {
   using namespace std::string_literals;
   constexpr size_t kPalette = 26;
   if (os2.size() < kPalette) cut_off();
-  const size_t pixels = unsigned_bytes(os2)[10] + (unsigned_bytes(os2)[11] * 256U);
+  const size_t pixels = pixel_offset(os2);
   if (pixels < kPalette || pixels > os2.size()) cut_off();
   std::string file = std::string(os2.substr(0, 14)) + "\x28\0\0\0"s;
   file.append(os2.substr(18, 2)).append(2, 0).append(os2.substr(20, 2)).append(2, 0);  // Width and height.
   file.append(os2.substr(22, 4)).append(24, 0);                                        // Planes and depth.
   for (size_t at = kPalette; at + 3 <= pixels; at += 3) file.append(os2.substr(at, 3)).append(1, 0);
-  file[10] = static_cast<char>(file.size() % 256);
-  file[11] = static_cast<char>(file.size() / 256);
+  set_pixel_offset(file, file.size());
   return file.append(os2.substr(pixels));
+}
+
+/// stb looks for a version 3 header's colour masks in the wrong place. Version 4 has them in the same one.
+std::string with_version4_header(std::string_view version3) {
+  constexpr size_t kEnd = 14 + kVersion3;
+  if (version3.size() < kEnd) cut_off();
+  std::string file = std::string(version3).insert(kEnd, kVersion4 - kVersion3, 0);
+  file[14] = kVersion4;
+  set_pixel_offset(file, pixel_offset(version3) + kVersion4 - kVersion3);
+  return file;
 }
 
 }  // namespace
 
 Decoded decode_bmp_or_gif(std::string_view bytes) {
-  if (bytes.starts_with("BM") && bytes[14] == 12) return decode_bmp_or_gif(with_windows_header(bytes));
+  if (bytes.starts_with("BM") && bytes[14] == kOs2) return decode_bmp_or_gif(with_windows_header(bytes));
+  if (bytes.starts_with("BM") && bytes[14] == kVersion3) return decode_bmp_or_gif(with_version4_header(bytes));
   const stbi_io_callbacks callbacks{Stream::read, Stream::skip, Stream::at_end};
   int width = 0;
   int height = 0;

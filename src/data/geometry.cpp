@@ -21,13 +21,12 @@ constexpr double kSourcePixelsPerPatch = 10;
 /// More patches tell similar classes apart better, at a cost that a few thousand images can bear.
 constexpr int64_t kFinestGrid = 22;
 constexpr double kPatchesInAll = 1.5e6;
-constexpr double kHurriedSeconds = 300;
+constexpr double kPatchesPerSecond = 5000;  // Of a time limit: a third of what two cores do.
 
 int64_t largest_grid_for(size_t images, int64_t trained_grid, const Settings& settings) {
   const double limit = settings.train.time_limit.value;
-  const auto affordable = limit > 0 && limit < kHurriedSeconds
-                              ? 0
-                              : static_cast<int64_t>(std::sqrt(kPatchesInAll / static_cast<double>(images)));
+  const double patches = limit > 0 ? std::min(kPatchesInAll, limit * kPatchesPerSecond) : kPatchesInAll;
+  const auto affordable = static_cast<int64_t>(std::sqrt(patches / static_cast<double>(images)));
   return std::min(trained_grid, std::clamp(affordable, kUsualGrid, kFinestGrid));
 }
 

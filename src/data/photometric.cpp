@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace vit {
 namespace {
@@ -90,7 +91,8 @@ void posterize(const Image& image, int bits) {
 }
 
 void solarize(const Image& image, int threshold) {
-  for (uint8_t& value : image.bytes()) value = static_cast<uint8_t>(value >= threshold ? 255 - value : value);
+  for (uint8_t& value : image.bytes())
+    value = static_cast<uint8_t>(std::cmp_greater_equal(value, threshold) ? 255 - value : value);
 }
 
 void autocontrast(const Image& image) {

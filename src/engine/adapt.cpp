@@ -20,7 +20,7 @@ constexpr double kTrainingCost = 3;
 constexpr double kEpochsWanted = 3.5;
 constexpr int64_t kMostEpochs = 20;
 /// Fewer could not tell two models apart.
-constexpr size_t kFewestHeldOut = 20;
+constexpr double kFewestHeldOut = 20;
 
 /// An epoch's cost in frozen passes.
 double epoch_cost(const Settings& settings, int64_t blocks) {
@@ -72,6 +72,10 @@ int64_t fine_tune_steps(const Settings& settings, int64_t images) {
   return std::min(kMostEpochs * per_epoch, static_cast<int64_t>(epochs * static_cast<double>(per_epoch)));
 }
 
+bool enough_to_judge(const TrainingData& data, const Settings& settings) {
+  return static_cast<double>(data.train.size()) * settings.train.holdout_fraction >= kFewestHeldOut;
+}
+
 struct Probe {
   Tensor features;
   HeadChoice choice;
@@ -85,11 +89,10 @@ std::optional<double> fine_tune(const TrainingData& data, const Probe& probe, Wo
   const auto holdout =
       split_off(train, settings.train.holdout_fraction, stream_key(settings.data.split_seed, Purpose::holdout));
   const int64_t steps = fine_tune_steps(settings, std::ssize(train));
-  if (holdout.empty() || (holdout.size() < kFewestHeldOut && settings.train.epochs == kAuto)) {
-    log::info("Too few images to judge a fine-tune by; more images would help most");
-    return std::nullopt;
-  }
-  if (steps == 0) return std::nullopt;
+  if (holdout.empty() || steps == 0) return std::nullopt;
+  const bool can_judge = enough_to_judge(data, settings);
+  if (!can_judge)
+    log::warn("only {} held-out images will judge the fine-tune, so the choice is mostly chance", holdout.size());
 
   const Tensor labels = labels_of(holdout);
   const Head head = fit_head(probe.features.index_select(0, rows_in(data.train, train)), labels_of(train),
@@ -117,6 +120,7 @@ std::optional<double> fine_tune(const TrainingData& data, const Probe& probe, Wo
     model.load(backbone);
     return std::nullopt;
   }
+  if (!can_judge) return 1;  // The head started out calibrated.
   if (after < 0.95 * before &&
       shop.record->result.steps < kMostEpochs * ceil_div(std::ssize(train), settings.train.batch_size)) {
     log::info("More time would probably help: try --time-limit {}m",
@@ -175,11 +179,15 @@ double adapt(const TrainingData& data, Workshop& shop) {
     log::info("Cross-validated accuracy within the training images: {:.1f}%", 100 * accuracy);
   }
   std::optional<double> temperature;
-  if (may_tune && (room_to_gain || settings.train.epochs != kAuto)) {
-    temperature = fine_tune(data, probe, shop);
+  if (settings.train.epochs != kAuto) {
+    if (may_tune) temperature = fine_tune(data, probe, shop);
+  } else if (!room_to_gain) {
+    log::info("That leaves little to gain from a fine-tune; --epochs N tries one all the same");
+  } else if (!enough_to_judge(data, settings)) {
+    log::info("Too few images to judge a fine-tune by, so more images would help most; --epochs N tries one anyway");
   } else if (may_tune) {
-    log::info("That leaves little to gain from fine-tuning; --epochs N tries it all the same");
-  } else if (room_to_gain && settings.train.epochs == kAuto) {
+    temperature = fine_tune(data, probe, shop);
+  } else {
     log::info("More time would allow a fine-tune, which would probably help");
   }
   shop.feed->reuse_blocks(0);

@@ -71,7 +71,7 @@ Evaluation evaluate(const Predictor& predictor, const std::string& data, const s
   log::info("Scoring the {} images of {}", count, part.origin);
 
   Scorer scorer(predictor.checkpoint.classes.names);
-  int64_t skipped = 0;
+  std::vector<std::string> unreadable;
   const int64_t chunk = kImagesPerThread * thread_count();
   for (int64_t first = 0; first < count; first += chunk) {
     const auto samples = std::span(part.samples).subspan(first, std::min(chunk, count - first));
@@ -81,15 +81,19 @@ Evaluation evaluate(const Predictor& predictor, const std::string& data, const s
         scorer.add(row_of(logits, i), samples[i].class_index,
                    std::ranges::binary_search(predictor.checkpoint.training_images, samples[i].hash));
       } else {
-        log::warn("skipping {}: {}", samples[i].source.path, errors[i]);
-        ++skipped;
+        unreadable.push_back(fmt::format("{}: {}", samples[i].source.path, errors[i]));
       }
     }
     if (on_progress) on_progress({"Evaluating", first + std::ssize(samples), count});
   }
-  if (skipped == count) fail("{}: none of its images can be read", part.origin);
+  if (std::ssize(unreadable) == count) {
+    const char* hint = data.empty() ? ". If the data has moved, give DATA"
+                                    : ". A list's paths start from its folder or the working folder";
+    fail("{}: none of its images can be read, such as {}{}", part.origin, unreadable[0], part.from_list ? hint : "");
+  }
+  for (const std::string& cause : unreadable) log::warn("skipping {}", cause);
   Evaluation result = scorer.result();
-  result.skipped = skipped;
+  result.skipped = std::ssize(unreadable);
   return result;
 }
 

@@ -25,15 +25,10 @@ namespace {
 /// With `epochs: auto`, the time limit ends the run long before this.
 constexpr int64_t kUnboundedEpochs = 10'000;
 
-void refuse_writing_into_data(const std::string& out, const DataSettings& data) {
-  for (const std::string& path : {data.path, data.eval_path}) {
-    for (const std::string& written : {out, std::string(kRunsFolder)}) {
-      if (!written.empty() && fs::is_directory(path) && is_inside(written, path)) {
-        fail<UsageError>("{} would be written inside the data at {}; run vit, and keep --out, outside that folder",
-                         written, path);
-      }
-    }
-  }
+bool is_in_data(const fs::path& written, const DataSettings& data) {
+  return std::ranges::any_of(std::array{data.path, data.eval_path}, [&](const std::string& path) {
+    return fs::is_directory(path) && is_inside(written, path);
+  });
 }
 
 TrainResult result_of_finished_run(const fs::path& folder) {
@@ -169,6 +164,7 @@ class Run {
     const std::vector<Sample>& samples = holdout.empty() ? data_.train : rest;
     const int64_t epochs = train.epochs == kAuto ? kUnboundedEpochs : train.epochs;
     model_->train_from_layer(train.freeze_blocks == 0 ? 0 : train.freeze_blocks + 1);
+    if (epochs == 0) log::warn("with 0 epochs, the model is saved untrained");
     at::manual_seed(train.seed);  // For dropout on a GPU.
     Trainer(shop_, {samples, holdout, data_.eval, epochs * ceil_div(std::ssize(samples), train.batch_size)}).run();
   }
@@ -231,8 +227,10 @@ TrainResult run_training(const TrainOptions& options, const Events& events) {
     out = *newest;
   }
   Config config = run_config(options.config, options.resume && is_started_run(out) ? out : "");
-  refuse_writing_into_data(out, config.settings.data);
-  const RunFolder folder(out, options.resume);
+  if (const std::string written = out.empty() ? kRunsFolder : out; is_in_data(written, config.settings.data)) {
+    fail<UsageError>("the folder {}/ would be inside the data; give --out a folder outside it", written);
+  }
+  const RunFolder folder(out, options.resume, !is_in_data(kRunsFolder, config.settings.data));
   if (is_finished_run(folder.path())) {
     if (!fs::exists(kLatestRun)) folder.mark_latest();  // The process may have died just before it did this.
     return result_of_finished_run(folder.path());

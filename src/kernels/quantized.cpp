@@ -17,7 +17,7 @@ namespace {
 /// The error, relative to how much the outputs differ from row to row, above which a layer is not quantised.
 constexpr double kMostError = 0.03;
 constexpr int64_t kTrialRows = 16;
-constexpr float kMassiveRow = 4;
+constexpr float kMassiveRow = 2.4F;
 
 float median(std::vector<float> values) {
   std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
@@ -69,11 +69,11 @@ double relative_error(const Matrix& actual, const Matrix& expected, const float*
 }  // namespace
 
 void QuantizedWeights::multiply(const Matrix& in, const float* bias, const Matrix& out) const {
-  if (!form_) calibrate(in, bias);
-  if (is_int8()) {
-    multiply_int8(*form_, in, out);
-  } else {
+  if (!form_) form_ = calibrate(in, bias);
+  if (form_->weight_scale.empty()) {
     form_->packed.multiply(in, bias, out);
+  } else {
+    multiply_int8(*form_, in, out);
   }
 }
 
@@ -117,20 +117,22 @@ QuantizedWeights::Form QuantizedWeights::quantize(const Matrix& in, const float*
   return form;
 }
 
-void QuantizedWeights::calibrate(const Matrix& in, const float* bias) const {
+QuantizedWeights::Form QuantizedWeights::calibrate(const Matrix& in, const float* bias) const {
   const Buffer typical(Type::f32, in.rows, in.cols);
   copy(in, typical);
   if (typical.rows >= kTrialRows && !has_massive_rows(typical)) {  // Fewer rows tell too little, and gain little.
-    form_ = quantize(typical, bias);
+    Form form = quantize(typical, bias);
     const Matrix trial = typical.every(typical.rows / kTrialRows);
     const Buffer expected(Type::f32, trial.rows, weight_.rows);
     const Buffer actual(Type::f32, trial.rows, weight_.rows);
     by_rows(weight_.rows,
             [&](Range part) { kernels::multiply(trial, transposed(weight_.slice(part)), expected.columns(part)); });
-    multiply_int8(*form_, trial, actual);
-    if (relative_error(actual, expected, bias) <= kMostError) return;
+    multiply_int8(form, trial, actual);
+    if (relative_error(actual, expected, bias) <= kMostError) return form;
   }
-  form_.emplace().packed.pack(transposed(weight_), in.type);
+  Form unquantized;
+  unquantized.packed.pack(transposed(weight_), in.type);
+  return unquantized;
 }
 
 }  // namespace vit::kernels

@@ -15,10 +15,8 @@ class QuantizedWeights : public Weights {
 
   void multiply(const Matrix& in, const float* bias, const Matrix& out) const override;
 
-  /// False if int8 would lose too much, so that the layer keeps the input's precision.
-  bool is_int8() const { return form_ && !form_->weight_scale.empty(); }
-
  private:
+  /// Where int8 would lose too much, only `packed` is set, in the input's precision.
   struct Form {
     PackedWeights packed;
     std::vector<float> input_scale;  // Per input: x' = x * scale + shift.
@@ -28,7 +26,7 @@ class QuantizedWeights : public Weights {
     std::vector<float> bias;
   };
 
-  void calibrate(const Matrix& in, const float* bias) const;
+  Form calibrate(const Matrix& in, const float* bias) const;
   Form quantize(const Matrix& in, const float* bias) const;
   static void multiply_int8(const Form& form, const Matrix& in, const Matrix& out);
 

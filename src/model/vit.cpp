@@ -205,6 +205,7 @@ StateDict clone(const StateDict& tensors) {
   return copy;
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): a const Tensor can still be written to.
 void Vit::set_head(const Tensor& weight, const Tensor& bias) {
   const at::NoGradGuard no_grad;
   head_.bias.copy_(bias);

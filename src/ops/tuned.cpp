@@ -57,8 +57,9 @@ Tensor pooled_tensor(at::IntArrayRef sizes) {
 /// One call of a layer: translates its parameters for the kernels, and keeps alive all that they point at.
 class Call : public torch::CustomClassHolder {
  public:
-  Call(const Tensor& x, const Tensor& any_parameter, const Pass& pass)
-      : pass_(pass), training_(at::GradMode::is_enabled() && (x.requires_grad() || any_parameter.requires_grad())) {}
+  Call(const Tensor& x, const Tensor& any_parameter, Pass pass)
+      : pass_(std::move(pass)),
+        training_(at::GradMode::is_enabled() && (x.requires_grad() || any_parameter.requires_grad())) {}
 
   kernels::Type compute() const {
     return pass_.precision == Precision::fp32 || !kernels::has_native_bf16() ? kernels::Type::f32 : kernels::Type::bf16;

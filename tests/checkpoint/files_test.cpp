@@ -1,3 +1,5 @@
+#include <ATen/ATen.h>
+
 #include "base/random.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/pickle.h"

@@ -147,6 +147,12 @@ TEST_F(Commands, FrozenBlocksStayAsTheyWere) {
   }
 }
 
+TEST_F(Commands, RunningFromInsideTheDataWritesNothingThere) {
+  EXPECT_EQ(vit("train . --config ../tiny.yaml", "cd photos;").status, 2);
+  vit_ok("train . --config ../tiny.yaml --out ../run", "cd photos;");
+  EXPECT_EQ(std::distance(fs::directory_iterator("photos"), {}), 3);
+}
+
 TEST_F(Commands, BadInputGetsOneLineAndTheRightStatus) {
   train("photos --out done");
   make_folder("empty");
@@ -176,6 +182,7 @@ TEST_F(Commands, BadInputGetsOneLineAndTheRightStatus) {
       {"predict photos --ckpt runs/gone", 1, "no such file"},
       {"predict photos --ckpt done > /dev/full", 1, "standard output"},
       {"eval other --ckpt done", 1, "unknown class lion"},
+      {"predcit x", 2, "the nearest is `predict`"},
       {"predict", 2, "INPUT"}};
   for (const auto& [arguments, status, words] : cases) {
     const Outcome outcome = vit(arguments);

@@ -16,8 +16,9 @@ import torch.nn.functional as F
 import torchvision
 import transformers
 from PIL import Image
-from reference_models import EncoderViT, PaddleViT
 from torch import Tensor, nn
+
+from reference_models import EncoderViT, PaddleViT
 
 HERE = Path(__file__).parent
 STEPS = 10
