@@ -68,6 +68,7 @@ std::string with_version4_header(std::string_view version3) {
   if (version3.size() < kEnd) cut_off();
   std::string file = std::string(version3).insert(kEnd, kVersion4 - kVersion3, 0);
   file[14] = kVersion4;
+  if (file[28] == 16) file.replace(kEnd - 4, 4, 4, 0);  // Viewers ignore the alpha bit of 16-bit pixels.
   set_pixel_offset(file, pixel_offset(version3) + kVersion4 - kVersion3);
   return file;
 }

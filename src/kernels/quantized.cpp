@@ -15,7 +15,7 @@ namespace vit::kernels {
 namespace {
 
 /// The error, relative to how much the outputs differ from row to row, above which a layer is not quantised.
-constexpr double kMostError = 0.03;
+constexpr double kMostError = 0.017;
 constexpr int64_t kTrialRows = 16;
 constexpr float kMassiveRow = 2.4F;
 
