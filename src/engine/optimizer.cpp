@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "base/parallel.h"
+#include "kernels/rows.h"
 
 namespace vit {
 namespace {
@@ -39,8 +40,8 @@ double scheduled_rate(const TrainSettings& settings, int64_t step, int64_t total
   return settings.schedule == ScheduleKind::linear ? 1 - done : 1;
 }
 
-Optimizer::Optimizer(const Vit& model, const TrainSettings& settings, ops::Precision precision)
-    : settings_(settings), precision_(precision) {
+Optimizer::Optimizer(const Vit& model, const TrainSettings& settings, ops::Pass pass)
+    : settings_(settings), pass_(std::move(pass)) {
   for (const Parameter& parameter : model.parameters()) {
     const Tensor& weight = *parameter.tensor;
     if (!weight.requires_grad()) continue;
@@ -68,21 +69,45 @@ void Optimizer::step(int64_t step, double rate) {
   const at::NoGradGuard no_grad;
   if (settings_.clip_norm > 0) clip();
   for (const Group& group : groups_) {
-    if (group.muon) {
-      muon(group, rate * group.rate_scale);
-    } else if (settings_.optimizer == OptimizerKind::sgd) {
-      sgd(group, rate * group.rate_scale);
+    const bool is_adam = !group.second.empty();
+    const bool decoupled = settings_.optimizer != OptimizerKind::adam || group.decay == 0;
+    if (is_adam && decoupled && ops::is_tuned(group.weights[0].device(), pass_)) {
+      tuned_adam(group, step, rate * group.rate_scale);
     } else {
-      adam(group, step, rate * group.rate_scale);
+      if (is_adam) adam(group, step, rate * group.rate_scale);
+      if (group.muon) muon(group, rate * group.rate_scale);
+      if (!is_adam && !group.muon) sgd(group, rate * group.rate_scale);
+      at::_foreach_zero_(group.grads);
     }
     for (const Tensor& weight : group.weights) ops::mark_changed(weight);
   }
-  at::_foreach_zero_(grads_);
 }
 
 void Optimizer::clip() const {
   const Tensor norm = at::stack(at::_foreach_norm(grads_)).norm();
   at::_foreach_mul_(grads_, (settings_.clip_norm / (norm + 1e-6)).clamp_max(1));
+}
+
+/// All the tensors in one parallel pass, which clears the gradients as well.
+void Optimizer::tuned_adam(const Group& group, int64_t step, double rate) const {
+  constexpr int64_t kPiece = 32768;
+  const auto narrow = [](double value) { return static_cast<float>(value); };
+  const kernels::AdamStep terms{narrow(1 - rate * group.decay),
+                                narrow(rate / (1 - std::pow(settings_.beta1, step + 1))),
+                                narrow(settings_.beta1),
+                                narrow(settings_.beta2),
+                                narrow(1 / std::sqrt(1 - std::pow(settings_.beta2, step + 1))),
+                                narrow(settings_.eps)};
+  std::vector<std::pair<size_t, int64_t>> pieces;
+  for (size_t i = 0; i < group.weights.size(); ++i) {
+    for (int64_t first = 0; first < group.weights[i].numel(); first += kPiece) pieces.emplace_back(i, first);
+  }
+  parallel_for(std::ssize(pieces), [&](int64_t piece) {
+    const auto [i, first] = pieces[piece];
+    const auto at = [&](const std::vector<Tensor>& tensors) { return tensors[i].data_ptr<float>() + first; };
+    kernels::adam_update(terms, std::min(kPiece, group.weights[i].numel() - first), at(group.weights), at(group.grads),
+                         at(group.first), at(group.second));
+  });
 }
 
 void Optimizer::adam(const Group& group, int64_t step, double rate) const {
@@ -108,7 +133,8 @@ void Optimizer::muon(const Group& group, double rate) const {
     const at::NoGradGuard no_grad;
     const Tensor weight = as_matrix(group.weights[i]);
     group.first[i].mul_(settings_.momentum).add_(group.grads[i]);
-    const Tensor update = orthogonalize(as_matrix(group.grads[i].add_(group.first[i], settings_.momentum)), precision_);
+    const Tensor update =
+        orthogonalize(as_matrix(group.grads[i].add_(group.first[i], settings_.momentum)), pass_.precision);
     // This gives the update AdamW's typical size, so that one rate serves both.
     const double size = 0.2 * std::sqrt(std::max(weight.size(0), weight.size(1)));
     weight.mul_(1 - rate * group.decay).add_(update, -rate * size);

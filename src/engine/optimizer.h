@@ -10,7 +10,7 @@ double scheduled_rate(const TrainSettings& settings, int64_t step, int64_t total
 /// Updates the parameters that require gradients.
 class Optimizer {
  public:
-  Optimizer(const Vit& model, const TrainSettings& settings, ops::Precision precision);
+  Optimizer(const Vit& model, const TrainSettings& settings, ops::Pass pass);
 
   /// Applies the gradients and clears them. `step` counts from 0.
   void step(int64_t step, double rate);
@@ -32,11 +32,12 @@ class Optimizer {
 
   void clip() const;
   void adam(const Group& group, int64_t step, double rate) const;
+  void tuned_adam(const Group& group, int64_t step, double rate) const;
   void sgd(const Group& group, double rate) const;
   void muon(const Group& group, double rate) const;
 
   TrainSettings settings_;
-  ops::Precision precision_;
+  ops::Pass pass_;
   std::vector<Group> groups_;
   std::vector<Tensor> grads_;
   StateDict state_;

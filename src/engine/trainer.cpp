@@ -53,7 +53,7 @@ Trainer::Trainer(Workshop& workshop, const TrainingPlan& plan)
       plan_(plan),
       steps_per_epoch_(ceil_div(std::ssize(plan.train), settings_->batch_size)),
       micro_batch_(choose_micro_batch(*workshop.model, *settings_, workshop.runtime)),
-      optimizer_(*workshop.model, *settings_, workshop.runtime.precision),
+      optimizer_(*workshop.model, *settings_, workshop.runtime.pass()),
       total_steps_(plan.steps),
       totals_(at::zeros({3}, at::device(workshop.runtime.device))) {
   if (settings_->ema_decay > 0) {

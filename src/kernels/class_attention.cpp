@@ -34,17 +34,17 @@ class ClassAttention : public Layer {
     kept_.resize(images * heads_);
 
     residual_.normalize(first_tokens, all, normed_);
-    parallel_for(heads_, [&](int64_t head) {
-      const Matrix query = query_.columns(span(head));
-      multiply(normed_, transposed(weight(head, kQuery)), query);
-      add_bias(spec_.qkv.bias.value, span(head, kQuery), query, nullptr);
-      multiply(query, weight(head, kKey), probes_.every(heads_, head));
+    by_rows(heads_, [&](Range heads) {
+      multiply(normed_, transposed(spec_.qkv.weight.slice(span(heads))), query_.columns(span(heads)));
+      add_bias(spec_.qkv.bias.value, span(heads), query_.columns(span(heads)), nullptr);
+      multiply(narrow(query_, heads), of_weights(spec_.qkv.weight, heads, kKey), wide(probes_, heads));
     });
     parallel_for(images, [&](int64_t image) { pool(x, image); });
-    parallel_for(heads_, [&](int64_t head) {
-      const Matrix context = context_.columns(span(head));
-      multiply(pooled_.every(heads_, head), transposed(weight(head, kValue)), context);
-      add_bias(spec_.qkv.bias.value, span(head, kValue), context, &kept_[head]);
+    by_rows(heads_, [&](Range heads) {
+      multiply(wide(pooled_, heads), transposed(of_weights(spec_.qkv.weight, heads, kValue)), narrow(context_, heads));
+      for (int64_t head = heads.first; head < heads.first + heads.count; ++head) {
+        add_bias(spec_.qkv.bias.value, span({head, 1}, kValue), context_.columns(span({head, 1})), &kept_[head]);
+      }
     });
     const Buffer value = residual_.value_buffer(all);
     by_rows(width_, [&](Range outputs) {
@@ -60,26 +60,30 @@ class ClassAttention : public Layer {
     const Buffer d_value(Type::f32, images, width_);
     const Buffer d_pooled(Type::f32, images * heads_, width_);
     const Buffer d_probes(Type::f32, images * heads_, width_);
+    const Buffer d_context(Type::f32, images, width_);
     const Buffer d_query(Type::f32, images, width_);
     const Buffer d_normed(Type::f32, images, width_);
     std::vector<float> d_kept(images * heads_);
 
     residual_.join_backward(dy, all, d_value);
     spec_.projection.add_gradients(context_, d_value);
-    parallel_for(heads_, [&](int64_t head) {
-      const Buffer d_context(Type::f32, images, width_ / heads_);
-      multiply(d_value, spec_.projection.weight.columns(span(head)), d_context);
-      multiply_add(transposed(d_context), pooled_.every(heads_, head), weight_grad(head, kValue));
-      multiply(d_context, weight(head, kValue), d_pooled.every(heads_, head));
-      if (spec_.qkv.bias.value != nullptr) value_bias_backward(head, d_context, d_kept);
+    by_rows(heads_, [&](Range heads) {
+      multiply(d_value, spec_.projection.weight.columns(span(heads)), d_context.columns(span(heads)));
+      multiply_add(transposed(narrow(d_context, heads)), wide(pooled_, heads),
+                   of_weights(spec_.qkv.weight_grad, heads, kValue));
+      multiply(narrow(d_context, heads), of_weights(spec_.qkv.weight, heads, kValue), wide(d_pooled, heads));
+      for (int64_t i = 0; i < heads.count && spec_.qkv.bias.value != nullptr; ++i) {
+        value_bias_backward(heads.first + i, d_context.columns(span({heads.first + i, 1})), d_kept);
+      }
     });
     parallel_for(images, [&](int64_t image) { pool_backward(x, image, d_pooled, d_kept, d_probes, dx); });
-    parallel_for(heads_, [&](int64_t head) {
-      const Matrix d_head = d_query.columns(span(head));
-      multiply_add(transposed(query_.columns(span(head))), d_probes.every(heads_, head), weight_grad(head, kKey));
-      multiply(d_probes.every(heads_, head), transposed(weight(head, kKey)), d_head);
-      multiply_add(transposed(d_head), normed_, weight_grad(head, kQuery));
-      if (spec_.qkv.bias.grad != nullptr) add_column_sums(d_head, spec_.qkv.bias.grad + span(head).first);
+    by_rows(heads_, [&](Range heads) {
+      const Matrix d_heads = d_query.columns(span(heads));
+      multiply_add(transposed(narrow(query_, heads)), wide(d_probes, heads),
+                   of_weights(spec_.qkv.weight_grad, heads, kKey));
+      multiply(wide(d_probes, heads), transposed(of_weights(spec_.qkv.weight, heads, kKey)), narrow(d_query, heads));
+      multiply_add(transposed(d_heads), normed_, spec_.qkv.weight_grad.slice(span(heads)));
+      if (spec_.qkv.bias.grad != nullptr) add_column_sums(d_heads, spec_.qkv.bias.grad + span(heads).first);
     });
     by_rows(width_, [&](Range inputs) {
       multiply(d_query, spec_.qkv.weight.slice({0, width_}).columns(inputs), d_normed.columns(inputs));
@@ -94,11 +98,22 @@ class ClassAttention : public Layer {
  private:
   enum Part : uint8_t { kQuery, kKey, kValue };
 
-  Range span(int64_t head, Part part = kQuery) const {
-    return {part * width_ + head * (width_ / heads_), width_ / heads_};
+  int64_t head_size() const { return width_ / heads_; }
+  Range span(Range heads, Part part = kQuery) const {
+    return {part * width_ + heads.first * head_size(), heads.count * head_size()};
   }
-  Matrix weight(int64_t head, Part part) const { return spec_.qkv.weight.slice(span(head, part)); }
-  Matrix weight_grad(int64_t head, Part part) const { return spec_.qkv.weight_grad.slice(span(head, part)); }
+
+  // Stacks with one matrix per head: [head size, width], [images, head size] and [images, width].
+  Operand of_weights(const Matrix& qkv, Range heads, Part part) const {
+    return stacked(qkv.slice(span({heads.first, 1}, part)), heads.count, head_size() * qkv.stride);
+  }
+  Operand narrow(const Matrix& per_image, Range heads) const {
+    return stacked(per_image.columns(span({heads.first, 1})), heads.count, head_size());
+  }
+  Operand wide(const Matrix& per_head, Range heads) const {
+    return stacked(per_head.every(heads_, heads.first), heads.count, per_head.stride);
+  }
+
   Range heads_of(int64_t image) const { return {image * heads_, heads_}; }
   Range tokens_of(int64_t image) const { return {image * spec_.tokens, spec_.tokens}; }
 
@@ -112,7 +127,7 @@ class ClassAttention : public Layer {
   }
 
   void value_bias_backward(int64_t head, const Matrix& d_context, std::vector<float>& d_kept) const {
-    const Range part = span(head, kValue);
+    const Range part = span({head, 1}, kValue);
     for (int64_t image = 0; image < d_context.rows; ++image) {
       const float* grad = d_context.row(image);
       const int64_t row = image * heads_ + head;

@@ -6,6 +6,9 @@
 namespace vit::kernels {
 namespace {
 
+/// A copy of this fixed size needs no call.
+constexpr int64_t kShortRun = 48;
+
 class Embed : public Layer {
  public:
   explicit Embed(const EmbedSpec& spec) : spec_(spec), tokens_(spec.table.rows) {}
@@ -62,11 +65,19 @@ class Embed : public Layer {
     const int64_t grid = image.rows / spec_.patch;
     const int64_t run = image.cols / grid;  // One row of one patch, in bytes.
     by_rows(grid, [&](Range bands) {
-      const Buffer raw(Type::u8, grid, patches.cols);
+      const Buffer roomy(Type::u8, grid, patches.cols + kShortRun);
+      const Matrix raw = roomy.columns({0, patches.cols});
       for (int64_t band = bands.first; band < bands.first + bands.count; ++band) {
         for (int64_t line = 0; line < spec_.patch; ++line) {
           const uint8_t* from = image.row<uint8_t>(band * spec_.patch + line);
-          for (int64_t i = 0; i < grid; ++i) std::memcpy(raw.row<uint8_t>(i) + line * run, from + i * run, run);
+          for (int64_t i = 0; i < grid; ++i) {
+            uint8_t* to = raw.row<uint8_t>(i) + line * run;
+            if (run <= kShortRun && i * run + kShortRun <= image.cols) {
+              std::memcpy(to, from + i * run, kShortRun);  // The next line overwrites the excess.
+            } else {
+              std::memcpy(to, from + i * run, run);
+            }
+          }
         }
         normalize_pixels(raw, spec_.scale.data(), spec_.shift.data(), patches.slice({band * grid, grid}));
       }

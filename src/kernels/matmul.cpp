@@ -7,6 +7,7 @@
 #include <map>
 
 #include "kernels/outer_products.h"
+#include "kernels/rows.h"
 
 namespace vit::kernels {
 namespace {
@@ -144,7 +145,7 @@ void product(Kind kind, const Operand& a, const Operand& b, const Operand& c) {
 
 void multiply(const Operand& a, const Operand& b, const Operand& c) { product(Kind::product, a, b, c); }
 
-void multiply_add(const Operand& a, const Operand& b, const Matrix& c) { product(Kind::accumulate, a, b, c); }
+void multiply_add(const Operand& a, const Operand& b, const Operand& c) { product(Kind::accumulate, a, b, c); }
 
 struct PackedMatrix::Layout {
   Shape shape;
@@ -152,6 +153,12 @@ struct PackedMatrix::Layout {
 };
 
 void PackedMatrix::pack(const Operand& b, Type type) {
+  if (b.transposed && b.matrix.type != type) {  // oneDNN transposes much faster when it need not convert too.
+    const Buffer converted(type, b.matrix.rows, b.matrix.cols);
+    copy(b.matrix, converted);
+    pack(transposed(converted), type);
+    return;
+  }
   const Shape shape{b.rows(), b.cols(), 0, static_cast<int64_t>(type)};
   if (!layout_ || layout_->shape != shape) {
     const SingleThreaded alone;

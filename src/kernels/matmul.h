@@ -36,7 +36,7 @@ inline Operand stacked(Operand first, int64_t count, int64_t step) {
 void multiply(const Operand& a, const Operand& b, const Operand& c);
 
 /// c += a b.
-void multiply_add(const Operand& a, const Operand& b, const Matrix& c);
+void multiply_add(const Operand& a, const Operand& b, const Operand& c);
 
 /// A right-hand side, converted and laid out as the product kernel reads it.
 class PackedMatrix {

@@ -14,8 +14,8 @@
 namespace vit::kernels {
 namespace {
 
-/// The error, relative to how much the outputs differ from row to row, above which a layer is not quantised.
-constexpr double kMostError = 0.017;
+/// The relative error above which a layer is not quantised.
+constexpr double kMostError = 0.02;
 constexpr int64_t kTrialRows = 16;
 constexpr float kMassiveRow = 2.4F;
 
@@ -51,19 +51,20 @@ bool has_massive_rows(const Matrix& in) {
   return std::ranges::max(sizes) > kMassiveRow * median(sizes);
 }
 
+/// The worst row's. The class token's output can be far smaller than the patches', and it is the one that counts.
 double relative_error(const Matrix& actual, const Matrix& expected, const float* bias) {
-  const auto means = column_means(expected);
-  double error = 0;
-  double spread = 0;
+  double worst = 0;
   for (int64_t r = 0; r < expected.rows; ++r) {
+    double error = 0;
+    double size = 1e-30;
     for (int64_t c = 0; c < expected.cols; ++c) {
-      const double miss = actual.row(r)[c] - expected.row(r)[c] - (bias != nullptr ? bias[c] : 0);
-      const double deviation = expected.row(r)[c] - means[c];
-      error += miss * miss;
-      spread += deviation * deviation;
+      const double exact = expected.row(r)[c] + (bias != nullptr ? bias[c] : 0);
+      error += std::pow(actual.row(r)[c] - exact, 2);
+      size += exact * exact;
     }
+    worst = std::max(worst, error / size);
   }
-  return std::sqrt(error / spread);
+  return std::sqrt(worst);
 }
 
 }  // namespace

@@ -80,6 +80,18 @@ void row_sums(const Matrix& matrix, float* sums);
 /// out (compute) = pixels (u8) * scale + shift, with one scale and shift per column.
 void normalize_pixels(const Matrix& pixels, const float* scale, const float* shift, const Matrix& out);
 
+struct AdamStep {
+  float shrink;  ///< What weight decay leaves of the weight.
+  float rate;    ///< With the first moment's bias correction.
+  float beta1;
+  float beta2;
+  float second_correction;
+  float eps;
+};
+
+/// One AdamW step on `count` weights, which also clears their gradients.
+void adam_update(const AdamStep& step, int64_t count, float* weight, float* grad, float* first, float* second);
+
 /// extents[column] = the largest of itself and that column's distances from centres[column]. `matrix` is compute.
 void raise_column_extents(const Matrix& matrix, const float* centres, float* extents);
 

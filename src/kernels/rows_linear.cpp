@@ -93,6 +93,21 @@ void sum_rows(const Matrix& matrix, float* sums) {
   });
 }
 
+void adam_elements(const AdamStep& given, int64_t count, float* weight, float* grad, float* first, float* second) {
+  const AdamStep step = given;  // A copy, which the stores cannot alias.
+  for_each_vector(count, [&](auto at) {
+    const Vec g = at.load(grad);
+    const Vec mean = hn::MulAdd(at.load(first), splat(step.beta1), hn::Mul(g, splat(1 - step.beta1)));
+    const Vec square = hn::MulAdd(at.load(second), splat(step.beta2), hn::Mul(hn::Mul(g, g), splat(1 - step.beta2)));
+    const Vec spread = hn::MulAdd(hn::Sqrt(square), splat(step.second_correction), splat(step.eps));
+    at.store(hn::NegMulAdd(splat(step.rate), hn::Div(mean, spread), hn::Mul(at.load(weight), splat(step.shrink))),
+             weight);
+    at.store(mean, first);
+    at.store(square, second);
+    at.store(zeros(), grad);
+  });
+}
+
 void normalize_rows(const Matrix& pixels, const float* scale, const float* shift, const Matrix& out) {
   with_type(out.type, [&]<class T>(T) {
     for (int64_t r = 0; r < pixels.rows; ++r) {
@@ -117,6 +132,7 @@ HWY_EXPORT(copy_rows);
 HWY_EXPORT(sum_columns);
 HWY_EXPORT(sum_rows);
 HWY_EXPORT(normalize_rows);
+HWY_EXPORT(adam_elements);
 
 void add_branch(const Matrix& x, const Matrix& value, const Branch& branch, const Matrix& y) {
   HWY_DYNAMIC_DISPATCH(add_branch_rows)(x, value, branch, y);
@@ -134,6 +150,10 @@ void copy(const Matrix& in, const Matrix& out, const Dropout& dropout) {
 void add_column_sums(const Matrix& matrix, float* sums) { HWY_DYNAMIC_DISPATCH(sum_columns)(matrix, sums); }
 
 void row_sums(const Matrix& matrix, float* sums) { HWY_DYNAMIC_DISPATCH(sum_rows)(matrix, sums); }
+
+void adam_update(const AdamStep& step, int64_t count, float* weight, float* grad, float* first, float* second) {
+  HWY_DYNAMIC_DISPATCH(adam_elements)(step, count, weight, grad, first, second);
+}
 
 void normalize_pixels(const Matrix& pixels, const float* scale, const float* shift, const Matrix& out) {
   HWY_DYNAMIC_DISPATCH(normalize_rows)(pixels, scale, shift, out);

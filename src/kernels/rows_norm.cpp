@@ -23,19 +23,19 @@ HWY_INLINE Statistics statistics_of(const Matrix& x, float eps) {
   const float share = 1 / static_cast<float>(x.cols);
   for (int64_t r = 0; r < x.rows; ++r) {
     const float* in = x.row(r);
+    // One pass is exact enough if it measures from near the mean, which the first few elements give.
+    const size_t few = std::min<size_t>(hn::Lanes(Floats()), x.cols);
+    const float origin = sum_of(Lanes<false>{0, few}.load(in)) / static_cast<float>(few);
     Vec sum = zeros();
-    for_each_vector(x.cols, [&](auto at) { sum = hn::Add(sum, at.load(in)); });
-    result.mean[r] = sum_of(sum) * share;
-  }
-  for (int64_t r = 0; r < x.rows; ++r) {
-    const float* in = x.row(r);
-    const Vec mean = splat(result.mean[r]);
     Vec squares = zeros();
     for_each_vector(x.cols, [&](auto at) {
-      const Vec centred = at.inside(hn::Sub(at.load(in), mean), zeros());
-      squares = hn::MulAdd(centred, centred, squares);
+      const Vec offset = at.inside(hn::Sub(at.load(in), splat(origin)), zeros());
+      sum = hn::Add(sum, offset);
+      squares = hn::MulAdd(offset, offset, squares);
     });
-    result.inverse_deviation[r] = 1 / std::sqrt(sum_of(squares) * share + eps);
+    const float drift = sum_of(sum) * share;
+    result.mean[r] = origin + drift;
+    result.inverse_deviation[r] = 1 / std::sqrt(std::max(sum_of(squares) * share - drift * drift, 0.0F) + eps);
   }
   return result;
 }

@@ -130,6 +130,7 @@ void Vit::declare_block(int64_t index) {
 
   ops::Mlp& mlp = blocks_[index].mlp;
   mlp.activation = s.activation;
+  mlp.down.fragile = 6 * (s.depth - index) <= s.depth;  // The last sixth of the blocks.
   mlp.dropout = {s.dropout, site++};
   declare(mlp.norm, prefix + "norm2", width);
   declare(mlp.up, prefix + "mlp.fc1", {s.hidden_dim(), width});

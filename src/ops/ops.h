@@ -31,8 +31,9 @@ struct PackedCopies;
 std::shared_ptr<PackedCopies> no_packed_copies();
 
 struct Linear {
-  Tensor weight;  ///< [out, in], or a channels-last convolution kernel.
-  Tensor bias;    ///< May be undefined.
+  Tensor weight;         ///< [out, in], or a channels-last convolution kernel.
+  Tensor bias;           ///< May be undefined.
+  bool fragile = false;  ///< Its errors reach the head nearly undamped, so it is never quantised.
   std::shared_ptr<PackedCopies> packed = no_packed_copies();
 };
 

@@ -96,7 +96,7 @@ class Call : public torch::CustomClassHolder {
     result.bias = parameter(layer.bias);
 
     const std::scoped_lock lock(layer.packed->mutex);
-    if (pass_.precision == Precision::int8 && weight.dim() == 2 && packing != Packing::none) {
+    if (pass_.precision == Precision::int8 && weight.dim() == 2 && !layer.fragile && packing != Packing::none) {
       TORCH_CHECK(!training_, "int8 is for inference only");
       auto& quantized = layer.packed->quantized;
       result.for_forward = quantized ? &*quantized : &quantized.emplace(result.weight);

@@ -40,7 +40,7 @@ StateDict first_update(const TrainSettings& settings) {
   const StateDict before = initial_weights(model, 0);
   model.load(clone(before));
   model.train_from_layer(0);
-  Optimizer optimizer(model, settings, ops::Precision::fp32);
+  Optimizer optimizer(model, settings, {});
   at::manual_seed(0);
   for (const Parameter& parameter : model.parameters()) parameter.tensor->mutable_grad().normal_();
   optimizer.step(0, 0.01);

@@ -23,7 +23,7 @@ TEST_P(Golden, LogitsGradientsAndTenStepsMatchPyTorch) {
   Vit model(settings.model, settings.preprocess, 3);
   model.load(clone(to_timm_names(under(golden.tensors, "weights/")).weights));
   model.train_from_layer(0);
-  Optimizer optimizer(model, settings.train, ops::Precision::fp32);
+  Optimizer optimizer(model, settings.train, {.plain_only = plain_only});
 
   for (int64_t step = 0; step < 10; ++step) {
     const Tensor logits = model.forward(golden.tensors.at("images")[step % 2], {.plain_only = plain_only});
