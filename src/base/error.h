@@ -17,6 +17,8 @@ template <class Work>
 auto naming(std::string_view subject, const Work& work) {
   try {
     return work();
+  } catch (const Stopped&) {
+    throw;
   } catch (const UsageError& error) {
     fail<UsageError>("{}: {}", subject, error.what());
   } catch (const Error& error) {

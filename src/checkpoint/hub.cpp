@@ -140,6 +140,11 @@ class Repository {
   void store(const std::string& url, const std::string& file, const std::string& etag, int64_t size) const {
     if (size >= 1'000'000) log::info("Downloading {} of {} ({} MB)", file, id_, size / 1'000'000);
     make_folder(root_ / "blobs");
+    for (const fs::path& left : fs::directory_iterator(root_ / "blobs")) {  // By a download that was killed.
+      std::error_code gone;
+      const auto idle = fs::file_time_type::clock::now() - std::chrono::minutes(10);
+      if (AtomicFile::is_leftover(left) && fs::last_write_time(left, gone) < idle) fs::remove(left, gone);
+    }
     AtomicFile blob(root_ / "blobs" / etag);
     EtagCheck check(etag, size);
     int64_t received = 0;

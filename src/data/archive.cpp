@@ -59,7 +59,7 @@ class Zip : public Archive {
 /// A compressed tar can only be read from the start, so its entries are spooled into one nameless temporary file.
 class Tar : public Archive {
  public:
-  /// Uncompressed drawings shrink a few hundred times at most.
+  /// Photos hardly shrink at all; uncompressed drawings may by tens of times.
   static constexpr size_t kMaxExpansion = 200;
 
   Tar(archive* reader, archive_entry* entry, size_t archive_bytes) {

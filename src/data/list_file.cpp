@@ -182,9 +182,14 @@ Cells take_header(RowReader& reader) {
       reader = before;
       return header.size() > 1 ? header : Cells();
     }
+    // A cell with a folder in it is a path, with or without an extension; dropping its row would lose an image.
+    const auto is_path = [](const std::string& cell) {
+      return cell.find('/') != std::string::npos && cell.find_first_not_of("0123456789/: ") != std::string::npos;
+    };
+    if (cells.size() == 2 && std::ranges::any_of(cells, is_path)) break;
     header = cells;
   }
-  // The paths have no extensions, so only its titles can tell a header.
+  // The first path has no extension, so only its titles can tell a header.
   ahead = reader;
   header = ahead.next().value_or(Cells());
   if (std::ranges::none_of(header, is_path_title)) return {};

@@ -144,8 +144,9 @@ void plan_adaptation(Settings& settings, TrainingData& data, const Workshop& sho
                 data.train.size(), all);
     }
   }
-  if (settings.adapt.blocks != kAuto) return;
   int64_t& blocks = settings.adapt.blocks;
+  if (blocks == kAuto && settings.train.freeze_blocks > 0) blocks = settings.model.depth - settings.train.freeze_blocks;
+  if (blocks != kAuto) return;
   blocks = passes < 1.5 && settings.train.epochs == kAuto ? 0 : 1;
   while (blocks > 0 && blocks < settings.model.depth &&
          kEpochsWanted * epoch_cost(settings, blocks + 1) <= passes - 1 + 1e-9)
@@ -164,9 +165,8 @@ double adapt(const TrainingData& data, Workshop& shop) {
   const double pass_seconds = watch.seconds();
   shop.record->result.images_per_second = static_cast<double>(data.train.size()) / pass_seconds;
   const int64_t classes = shop.model->classes();
-  const Probe probe{features, cross_validate_head(features, data.train, classes, settings.train, [&] {
-                      if (shop.events->stopping()) throw Stopped("stopped");
-                    })};
+  const auto poll = [&] { shop.events->throw_if_stopping(); };
+  const Probe probe{features, cross_validate_head(features, data.train, classes, settings.train, poll)};
   const Head head =
       fit_head(features, labels_of(data.train), classes, settings.train.balance_classes, probe.choice.penalty);
   log::info("Frozen pass in {}; head fitted in {} (penalty {}, temperature {:.2f})", format_duration(pass_seconds),

@@ -31,6 +31,9 @@ struct Events {
   std::function<bool()> should_stop;
 
   bool stopping() const { return should_stop && should_stop(); }
+  void throw_if_stopping() const {
+    if (stopping()) throw Stopped("stopped");
+  }
 };
 
 /// Counts a stage's work from several threads, and ends it with Stopped on request.
@@ -41,7 +44,7 @@ class StageProgress {
 
   void advance(int64_t count) {
     const std::scoped_lock lock(mutex_);
-    if (events_->stopping()) throw Stopped("stopped");
+    events_->throw_if_stopping();
     progress_.done += count;
     if (events_->on_progress) events_->on_progress(progress_);
   }

@@ -76,7 +76,11 @@ class Run {
     std::optional<Checkpoint> pretrained;
     int64_t trained_grid = kUsualGrid;
     if (const std::string& name = settings_.model.pretrained; !name.empty()) {
-      pretrained = open_model(locate_model(name, shop_.events->on_progress), config_);
+      const auto while_downloading = [this](const Progress& progress) {
+        shop_.events->throw_if_stopping();
+        if (shop_.events->on_progress) shop_.events->on_progress(progress);
+      };
+      pretrained = open_model(locate_model(name, while_downloading), config_);
       config_.adopt(pretrained->config, name);
       config_.validate();
       trained_grid = grid_of_positions(pretrained->weights, settings_.model);

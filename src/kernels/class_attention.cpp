@@ -2,6 +2,7 @@
 //   score(t) = q . (Wk n_t + bk) = (q Wk) . n_t + a constant that the softmax ignores
 //   context  = sum_t p_t (Wv n_t + bv) = Wv (sum_t p_t n_t) + (sum_t p_t) bv
 // so a token costs 2 * heads * width multiplications instead of 2 * width^2. Under dropout, sum_t p_t is not 1.
+// The norm's weight and bias move onto the same short vectors, so the tokens are only standardised, and only once.
 
 #include <algorithm>
 #include <numeric>
@@ -18,13 +19,22 @@ class ClassAttention : public Layer {
       : spec_(spec),
         heads_(spec.heads),
         width_(spec.projection.weight.rows),
-        residual_(spec.norm, spec.branch, width_) {}
+        residual_(spec.norm, spec.branch, width_),
+        norm_sums_({spec.norm.weight.grad, spec.norm.bias.grad}, width_) {}
+
+  bool reads_input_again() const override { return false; }
 
   void forward(const Matrix& x, const Matrix& y, bool training) override {
-    const Matrix first_tokens = x.every(spec_.tokens);
     const int64_t images = y.rows;
+    first_tokens_ = Buffer(Type::f32, images, width_);
+    copy(x.every(spec_.tokens), first_tokens_);
     const Range all{0, images};
-    if (training) residual_.keep_values(images);
+    if (training) {
+      residual_.keep_values(images);
+      units_ = Buffer(spec_.compute, x.rows, width_);
+    }
+    inverse_deviations_.resize(x.rows);
+    pooled_units_ = Buffer(Type::f32, images * heads_, width_);
     normed_ = Buffer(Type::f32, images, width_);
     query_ = Buffer(Type::f32, images, width_);
     context_ = Buffer(Type::f32, images, width_);
@@ -33,7 +43,7 @@ class ClassAttention : public Layer {
     weights_ = Buffer(spec_.compute, images * heads_, spec_.tokens);
     kept_.resize(images * heads_);
 
-    residual_.normalize(first_tokens, all, normed_);
+    residual_.normalize(first_tokens_, all, normed_);
     by_rows(heads_, [&](Range heads) {
       multiply(normed_, transposed(spec_.qkv.weight.slice(span(heads))), query_.columns(span(heads)));
       add_bias(spec_.qkv.bias.value, span(heads), query_.columns(span(heads)), nullptr);
@@ -51,10 +61,10 @@ class ClassAttention : public Layer {
       multiply(context_, transposed(spec_.projection.weight.slice(outputs)), value.columns(outputs));
       add_bias(spec_.projection.bias.value, outputs, value.columns(outputs), nullptr);
     });
-    residual_.join(first_tokens, all, value, y);
+    residual_.join(first_tokens_, all, value, y);
   }
 
-  void backward(const Matrix& x, const Matrix& dy, const Matrix& dx) override {
+  void backward(const Matrix& /*x*/, const Matrix& dy, const Matrix& dx) override {
     const int64_t images = dy.rows;
     const Range all{0, images};
     const Buffer d_value(Type::f32, images, width_);
@@ -76,7 +86,7 @@ class ClassAttention : public Layer {
         value_bias_backward(heads.first + i, d_context.columns(span({heads.first + i, 1})), d_kept);
       }
     });
-    parallel_for(images, [&](int64_t image) { pool_backward(x, image, d_pooled, d_kept, d_probes, dx); });
+    parallel_for(images, [&](int64_t image) { pool_backward(image, d_pooled, d_kept, d_probes, dx); });
     by_rows(heads_, [&](Range heads) {
       const Matrix d_heads = d_query.columns(span(heads));
       multiply_add(transposed(narrow(query_, heads)), wide(d_probes, heads),
@@ -91,8 +101,9 @@ class ClassAttention : public Layer {
     // The first token also reaches the output as the query and through the residual.
     const Matrix d_first = dx.every(spec_.tokens);
     add_branch(d_first, dy, {}, d_first);
-    residual_.normalize_backward(x.every(spec_.tokens), all, d_normed, d_first, d_first);
+    residual_.normalize_backward(first_tokens_, all, d_normed, d_first, d_first);
     residual_.finish_backward();
+    norm_sums_.finish();
   }
 
  private:
@@ -136,54 +147,83 @@ class ClassAttention : public Layer {
     }
   }
 
+  /// out = in * the norm's weight, row by row.
+  void weigh(const Matrix& in, const Matrix& out) const {
+    const Buffer weighed(Type::f32, in.rows, width_);
+    add_branch({}, in, {.layer_scale = spec_.norm.weight}, weighed);
+    copy(weighed, out);
+  }
+
   void pool(const Matrix& x, int64_t image) {
     const Range rows = heads_of(image);
-    const Buffer normed(spec_.compute, spec_.tokens, width_);
+    const Buffer units = units_.rows_or_scratch(tokens_of(image), spec_.compute, width_);
     const Buffer probes(spec_.compute, heads_, width_);
     const Buffer scores(Type::f32, heads_, spec_.tokens);
     const Buffer dropped(spec_.compute, heads_, spec_.tokens);
-    residual_.normalize(x, tokens_of(image), normed);
-    copy(probes_.slice(rows), probes);
-    multiply(probes, transposed(normed), scores);
+    standardize(x.slice(tokens_of(image)), spec_.norm.eps, units, &inverse_deviations_[image * spec_.tokens]);
+    weigh(probes_.slice(rows), probes);
+    multiply(probes, transposed(units), scores);
     softmax(scores, spec_.scale, weights_.slice(rows));
     copy(weights_.slice(rows), dropped, spec_.dropout.from(rows.first));
     row_sums(dropped, &kept_[rows.first]);
-    multiply(dropped, normed, pooled_.slice(rows));
+    multiply(dropped, units, pooled_units_.slice(rows));
+    weigh(pooled_units_.slice(rows), pooled_.slice(rows));
+    add_branch(pooled_.slice(rows), norm_bias_rows(), {.row_scale = &kept_[rows.first]}, pooled_.slice(rows));
   }
 
-  void pool_backward(const Matrix& x, int64_t image, const Matrix& d_pooled, const std::vector<float>& d_kept,
-                     const Matrix& d_probes, const Matrix& dx) {
+  /// The norm's bias, once for each head.
+  Matrix norm_bias_rows() const { return {const_cast<float*>(spec_.norm.bias.value), Type::f32, heads_, width_, 0}; }
+
+  void pool_backward(int64_t image, const Matrix& d_pooled, const std::vector<float>& d_kept, const Matrix& d_probes,
+                     const Matrix& dx) {
     const Range rows = heads_of(image);
     const Range upper{0, heads_};
     const Range lower{heads_, heads_};
     const Dropout dropout = spec_.dropout.from(rows.first);
+    const Matrix units = units_.slice(tokens_of(image));
     // Stacked, so that one product gives the tokens' gradient through both of their uses.
     const Buffer per_token(spec_.compute, 2 * heads_, spec_.tokens);  // dropped weights; d_scores
     const Buffer per_channel(spec_.compute, 2 * heads_, width_);      // d_pooled; probes
-    const Buffer normed(spec_.compute, spec_.tokens, width_);
     const Buffer d_weights(Type::f32, heads_, spec_.tokens);
-    const Buffer d_normed(Type::f32, spec_.tokens, width_);
-    residual_.normalize(x, tokens_of(image), normed);
-    copy(d_pooled.slice(rows), per_channel.slice(upper));
-    copy(probes_.slice(rows), per_channel.slice(lower));
+    const Buffer d_weighed_probes(Type::f32, heads_, width_);
+    const Buffer d_units(Type::f32, spec_.tokens, width_);
+    weigh(d_pooled.slice(rows), per_channel.slice(upper));
+    weigh(probes_.slice(rows), per_channel.slice(lower));
     copy(weights_.slice(rows), per_token.slice(upper), dropout);
-    multiply(per_channel.slice(upper), transposed(normed), d_weights);
-    if (dropout.rate > 0) {  // Otherwise d_kept is a constant per row, which the softmax ignores.
+    multiply(per_channel.slice(upper), transposed(units), d_weights);
+    if (dropout.rate > 0) {  // Otherwise both biases add a constant per row, which the softmax ignores.
       for (int64_t head = 0; head < heads_; ++head) {
-        for (float& grad : std::span(d_weights.row(head), spec_.tokens)) grad += d_kept[rows.first + head];
+        const float* grad = d_pooled.row(rows.first + head);
+        const float by_biases =
+            std::inner_product(grad, grad + width_, spec_.norm.bias.value, d_kept[rows.first + head]);
+        for (float& each : std::span(d_weights.row(head), spec_.tokens)) each += by_biases;
       }
       copy(d_weights, d_weights, dropout);
     }
     softmax_backward(weights_.slice(rows), d_weights, spec_.scale, per_token.slice(lower));
-    multiply(per_token.slice(lower), normed, d_probes.slice(rows));
-    multiply(transposed(per_token), per_channel, d_normed);
-    residual_.normalize_backward(x, tokens_of(image), d_normed, {}, dx);
+    multiply(per_token.slice(lower), units, d_weighed_probes);
+    multiply(transposed(per_token), per_channel, d_units);
+    standardize_backward(units, &inverse_deviations_[image * spec_.tokens], d_units, dx.slice(tokens_of(image)));
+
+    // The norm's weight scaled the probes and the pooled units; its bias came in once for each kept weight.
+    const Matrix sums = norm_sums_.part(units);
+    const Branch weight{.layer_scale = spec_.norm.weight};
+    const Matrix discarded{d_units.data, Type::f32, heads_, width_, 0};
+    add_branch_backward(d_weighed_probes, probes_.slice(rows), weight, d_probes.slice(rows), sums);
+    add_branch_backward(d_pooled.slice(rows), pooled_units_.slice(rows), weight, discarded, sums);
+    const Matrix d_bias{sums.row(1), Type::f32, heads_, width_, 0};
+    add_branch(d_bias, d_pooled.slice(rows), {.row_scale = &kept_[rows.first]}, d_bias);
   }
 
   AttentionSpec spec_;
   int64_t heads_;
   int64_t width_;
   Residual residual_;
+  TileSums norm_sums_;
+  Buffer first_tokens_;  // [images, width]
+  Buffer units_;         // [images * tokens, width]
+  std::vector<float> inverse_deviations_;
+  Buffer pooled_units_;      // [images * heads, width]
   Buffer normed_;            // [images, width], the first tokens
   Buffer query_;             // [images, width]
   Buffer probes_;            // [images * heads, width]: q Wk

@@ -17,6 +17,9 @@ class Layer {
   /// With `training`, keeps what backward needs.
   virtual void forward(const Matrix& x, const Matrix& y, bool training) = 0;
 
+  /// If not, backward gets an empty x, and its memory can serve something else meanwhile.
+  virtual bool reads_input_again() const { return true; }
+
   /// Writes dx and adds to the parameters' gradients. It uses up what forward kept.
   virtual void backward(const Matrix& x, const Matrix& dy, const Matrix& dx) = 0;
 };

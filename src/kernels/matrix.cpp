@@ -25,7 +25,11 @@ class Pool {
   Pool() = default;
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
-  ~Pool() { clear(); }
+  ~Pool() {
+    for (const auto& [bytes, blocks] : free_) {
+      for (void* block : blocks) std::free(block);
+    }
+  }
 
   void* take(size_t bytes) {
     {
@@ -49,14 +53,6 @@ class Pool {
     free_[bytes].push_back(block);
   }
 
-  void clear() {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& [bytes, blocks] : free_) {
-      for (void* block : blocks) std::free(block);
-    }
-    free_.clear();
-  }
-
  private:
   std::mutex mutex_;  // Another thread may give a block back.
   std::unordered_map<size_t, std::vector<void*>> free_;
@@ -72,10 +68,6 @@ const std::shared_ptr<Pool>& own_pool() {
 std::shared_ptr<void> allocate(size_t bytes) {
   const size_t size = size_class(bytes);
   return {own_pool()->take(size), [pool = own_pool(), size](void* block) { pool->give(block, size); }};
-}
-
-void release_pooled_memory() {
-  parallel_for(available_threads(), [](int64_t) { own_pool()->clear(); });
 }
 
 Buffer::Buffer(Type element, int64_t row_count, int64_t col_count) {

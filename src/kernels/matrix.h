@@ -49,9 +49,6 @@ inline Matrix dense(float* data, int64_t rows, int64_t cols) { return {data, Typ
 /// freed last is still mapped and probably still in cache.
 std::shared_ptr<void> allocate(size_t bytes);
 
-/// Hands the pooled memory of every thread back to the system.
-void release_pooled_memory();
-
 /// A matrix with its own memory.
 class Buffer : public Matrix {
  public:

@@ -48,6 +48,13 @@ void layer_norm(const Matrix& x, const Norm& norm, const Matrix& out);
 void layer_norm_backward(const Matrix& x, const Norm& norm, const Matrix& d_out, const Matrix& d_residual,
                          const Matrix& dx, const Matrix& sums);
 
+/// The norm without its weight and bias: units (compute), and the inverse deviation of each row.
+void standardize(const Matrix& x, float eps, const Matrix& units, float* inverse_deviations);
+
+/// dx from d_units, with what standardize gave in place of x.
+void standardize_backward(const Matrix& units, const float* inverse_deviations, const Matrix& d_units,
+                          const Matrix& dx);
+
 /// out = dropout(activation(pre)), both compute; `out` may be `pre`.
 void activate(const Matrix& pre, Activation activation, const Dropout& dropout, const Matrix& out);
 

@@ -69,6 +69,46 @@ void norm_rows(const Matrix& x, const Norm& norm, const Matrix& out) {
   });
 }
 
+void unit_rows(const Matrix& x, float eps, const Matrix& units, float* inverse_deviations) {
+  with_type(units.type, [&]<class T>(T) {
+    for_each_normed_row(x, eps, [&](int64_t r, Vec mean, Vec inverse) {
+      const float* in = x.row(r);
+      const float* later = x.row(r + kRowsAtOnce);
+      T* result = units.row<T>(r);
+      inverse_deviations[r] = hn::GetLane(inverse);
+      for_each_vector(x.cols, [&](auto at) {
+        at.prefetch(later);
+        at.store(hn::Mul(hn::Sub(at.load(in), mean), inverse), result);
+      });
+    });
+  });
+}
+
+void unit_rows_backward(const Matrix& units, const float* inverse_deviations, const Matrix& d_units, const Matrix& dx) {
+  with_type(units.type, [&]<class T>(T) {
+    for (int64_t r = 0; r < units.rows; ++r) {
+      const T* unit = units.row<T>(r);
+      const float* grad = d_units.row(r);
+      const float* later = dx.row(r + kRowsAtOnce / 2);
+      float* result = dx.row(r);
+      Vec plain = zeros();
+      Vec along = zeros();
+      for_each_vector(units.cols, [&](auto at) {
+        at.prefetch(later);
+        plain = hn::Add(plain, at.load(grad));
+        along = hn::MulAdd(at.load(grad), at.load(unit), along);
+      });
+      const Vec inverse = splat(inverse_deviations[r]);
+      const float share = inverse_deviations[r] / static_cast<float>(units.cols);
+      plain = splat(sum_of(plain) * share);
+      along = splat(sum_of(along) * share);
+      for_each_vector(units.cols, [&](auto at) {
+        at.store(hn::NegMulAdd(at.load(unit), along, hn::MulSub(at.load(grad), inverse, plain)), result);
+      });
+    }
+  });
+}
+
 void norm_rows_backward(const Matrix& x, const Norm& norm, const Matrix& d_out, const Matrix& d_residual,
                         const Matrix& dx, const Matrix& sums) {
   const float* weight = norm.weight.value;
@@ -114,6 +154,17 @@ namespace vit::kernels {
 
 HWY_EXPORT(norm_rows);
 HWY_EXPORT(norm_rows_backward);
+HWY_EXPORT(unit_rows);
+HWY_EXPORT(unit_rows_backward);
+
+void standardize(const Matrix& x, float eps, const Matrix& units, float* inverse_deviations) {
+  HWY_DYNAMIC_DISPATCH(unit_rows)(x, eps, units, inverse_deviations);
+}
+
+void standardize_backward(const Matrix& units, const float* inverse_deviations, const Matrix& d_units,
+                          const Matrix& dx) {
+  HWY_DYNAMIC_DISPATCH(unit_rows_backward)(units, inverse_deviations, d_units, dx);
+}
 
 void layer_norm(const Matrix& x, const Norm& norm, const Matrix& out) { HWY_DYNAMIC_DISPATCH(norm_rows)(x, norm, out); }
 

@@ -46,6 +46,7 @@ kernels::Matrix matrix_of(const Tensor& tensor, int64_t cols) {
 
 /// Token rows, or pixel rows for images.
 kernels::Matrix rows_of(const Tensor& tensor) {
+  if (!tensor.defined()) return {};
   return matrix_of(tensor, tensor.numel() / tensor.size(0) / tensor.size(1));
 }
 
@@ -128,7 +129,10 @@ class Call : public torch::CustomClassHolder {
   static Tensor run(const c10::intrusive_ptr<Call>& call, std::unique_ptr<kernels::Layer> layer, const Tensor& x,
                     int64_t tokens, int64_t width);
 
+  bool reads_input_again() const { return layer_->reads_input_again(); }
+
   Tensor forward(const Tensor& x) {
+    if (x.is_floating_point()) input_sizes_ = x.sizes().vec();
     const Tensor y = pooled_tensor(sizes_);
     layer_->forward(rows_of(x), rows_of(y), training_);
     return y;
@@ -136,8 +140,8 @@ class Call : public torch::CustomClassHolder {
 
   /// The gradients of x and of each parameter.
   variable_list backward(const Tensor& x, const Tensor& dy) {
-    const Tensor dx = x.is_floating_point() ? pooled_tensor(x.sizes()) : Tensor();
-    layer_->backward(rows_of(x), rows_of(dy), dx.defined() ? rows_of(dx) : kernels::Matrix());
+    const Tensor dx = input_sizes_.empty() ? Tensor() : pooled_tensor(input_sizes_);
+    layer_->backward(rows_of(x), rows_of(dy), rows_of(dx));
     layer_.reset();
     returned_.insert(returned_.begin(), dx);
     return std::move(returned_);
@@ -153,12 +157,13 @@ class Call : public torch::CustomClassHolder {
   std::vector<float> path_scales_;
   std::unique_ptr<kernels::Layer> layer_;
   std::vector<int64_t> sizes_;
+  std::vector<int64_t> input_sizes_;  // Empty for pixels, which have no gradient.
 };
 
 struct Node : torch::autograd::Function<Node> {
   static Tensor forward(AutogradContext* context, const Tensor& x, at::TensorList /*parameters*/,
                         const c10::intrusive_ptr<Call>& call) {
-    context->save_for_backward({x});
+    context->save_for_backward({call->reads_input_again() ? x : Tensor()});
     context->saved_data["call"] = c10::IValue::make_capsule(call);
     return call->forward(x);
   }

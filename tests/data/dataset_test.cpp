@@ -120,6 +120,10 @@ TEST(Lists, ReadAsPeopleSaveThem) {
   EXPECT_THAT(rows_of("\"a,\"\"1\"\".png\",\"x, y\"\n"), ElementsAre("a,\"1\".png|x, y"));
 }
 
+TEST(Lists, APathWithNoExtensionIsNoHeader) {
+  EXPECT_THAT(rows_of("a/one\tx\na/two.png\ty\n"), ElementsAre("a/one|x", "a/two.png|y"));
+}
+
 TEST(Lists, AnythingAmbiguousGetsItsLine) {
   const std::string columns = "path,species,colour\na.png,cat,black\n";
   EXPECT_THAT(message_of<UsageError>([&] { rows_of(columns); }),
