@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/layers.h"
+#include "kernels/embed.h"
 #include "kernels/steps.h"
 
 namespace vit::kernels {
@@ -15,8 +15,10 @@ namespace {
 
 class ClassAttention : public Layer {
  public:
-  explicit ClassAttention(const AttentionSpec& spec)
+  /// With `embed`, x is its input.
+  ClassAttention(const AttentionSpec& spec, std::unique_ptr<Embed> embed)
       : spec_(spec),
+        embed_(std::move(embed)),
         heads_(spec.heads),
         width_(spec.projection.weight.rows),
         residual_(spec.norm, spec.branch, width_),
@@ -27,13 +29,18 @@ class ClassAttention : public Layer {
   void forward(const Matrix& x, const Matrix& y, bool training) override {
     const int64_t images = y.rows;
     first_tokens_ = Buffer(Type::f32, images, width_);
-    copy(x.every(spec_.tokens), first_tokens_);
+    if (embed_) {
+      embed_->begin(x, images, training);
+      embed_->write_first_tokens(first_tokens_);
+    } else {
+      copy(x.every(spec_.tokens), first_tokens_);
+    }
     const Range all{0, images};
     if (training) {
       residual_.keep_values(images);
-      units_ = Buffer(spec_.compute, x.rows, width_);
+      units_ = Buffer(spec_.compute, images * spec_.tokens, width_);
     }
-    inverse_deviations_.resize(x.rows);
+    inverse_deviations_.resize(images * spec_.tokens);
     pooled_units_ = Buffer(Type::f32, images * heads_, width_);
     normed_ = Buffer(Type::f32, images, width_);
     query_ = Buffer(Type::f32, images, width_);
@@ -49,7 +56,11 @@ class ClassAttention : public Layer {
       add_bias(spec_.qkv.bias.value, span(heads), query_.columns(span(heads)), nullptr);
       multiply(narrow(query_, heads), of_weights(spec_.qkv.weight, heads, kKey), wide(probes_, heads));
     });
-    parallel_for(images, [&](int64_t image) { pool(x, image); });
+    parallel_for(images, [&](int64_t image) {
+      const Buffer scratch(Type::f32, embed_ ? spec_.tokens : 0, width_);
+      if (embed_) embed_->write_tokens(x, image, scratch);
+      pool(embed_ ? Matrix(scratch) : x.slice(tokens_of(image)), image);
+    });
     by_rows(heads_, [&](Range heads) {
       multiply(wide(pooled_, heads), transposed(of_weights(spec_.qkv.weight, heads, kValue)), narrow(context_, heads));
       for (int64_t head = heads.first; head < heads.first + heads.count; ++head) {
@@ -86,7 +97,20 @@ class ClassAttention : public Layer {
         value_bias_backward(heads.first + i, d_context.columns(span({heads.first + i, 1})), d_kept);
       }
     });
-    parallel_for(images, [&](int64_t image) { pool_backward(image, d_pooled, d_kept, d_probes, dx); });
+    const int64_t parts = std::min<int64_t>(images, available_threads());
+    if (embed_) embed_->begin_backward(parts);
+    parallel_for(parts, [&](int64_t part) {
+      const Range own = part_of(images, parts, part);
+      for (int64_t image = own.first + own.count - 1; image >= own.first;
+           --image) {  // The latest is likeliest in cache.
+        const Buffer d_units(Type::f32, spec_.tokens, width_);
+        pool_backward(image, d_pooled, d_kept, d_probes, d_units);
+        const Matrix d_tokens = embed_ ? Matrix(d_units) : dx.slice(tokens_of(image));
+        standardize_backward(units_.slice(tokens_of(image)), &inverse_deviations_[image * spec_.tokens], d_units,
+                             d_tokens);
+        if (embed_) embed_->take_gradients(part, {image, 1}, d_tokens, {});
+      }
+    });
     by_rows(heads_, [&](Range heads) {
       const Matrix d_heads = d_query.columns(span(heads));
       multiply_add(transposed(narrow(query_, heads)), wide(d_probes, heads),
@@ -99,9 +123,14 @@ class ClassAttention : public Layer {
       multiply(d_query, spec_.qkv.weight.slice({0, width_}).columns(inputs), d_normed.columns(inputs));
     });
     // The first token also reaches the output as the query and through the residual.
-    const Matrix d_first = dx.every(spec_.tokens);
-    add_branch(d_first, dy, {}, d_first);
-    residual_.normalize_backward(first_tokens_, all, d_normed, d_first, d_first);
+    const Buffer d_first(Type::f32, images, width_);
+    residual_.normalize_backward(first_tokens_, all, d_normed, dy, d_first);
+    if (embed_) {
+      embed_->take_first_gradients(d_first);
+      embed_->finish_backward();
+    } else {
+      add_branch(dx.every(spec_.tokens), d_first, {}, dx.every(spec_.tokens));
+    }
     residual_.finish_backward();
     norm_sums_.finish();
   }
@@ -154,13 +183,13 @@ class ClassAttention : public Layer {
     copy(weighed, out);
   }
 
-  void pool(const Matrix& x, int64_t image) {
+  void pool(const Matrix& tokens, int64_t image) {
     const Range rows = heads_of(image);
     const Buffer units = units_.rows_or_scratch(tokens_of(image), spec_.compute, width_);
     const Buffer probes(spec_.compute, heads_, width_);
     const Buffer scores(Type::f32, heads_, spec_.tokens);
     const Buffer dropped(spec_.compute, heads_, spec_.tokens);
-    standardize(x.slice(tokens_of(image)), spec_.norm.eps, units, &inverse_deviations_[image * spec_.tokens]);
+    standardize(tokens, spec_.norm.eps, units, &inverse_deviations_[image * spec_.tokens]);
     weigh(probes_.slice(rows), probes);
     multiply(probes, transposed(units), scores);
     softmax(scores, spec_.scale, weights_.slice(rows));
@@ -175,7 +204,7 @@ class ClassAttention : public Layer {
   Matrix norm_bias_rows() const { return {const_cast<float*>(spec_.norm.bias.value), Type::f32, heads_, width_, 0}; }
 
   void pool_backward(int64_t image, const Matrix& d_pooled, const std::vector<float>& d_kept, const Matrix& d_probes,
-                     const Matrix& dx) {
+                     const Matrix& d_units) {
     const Range rows = heads_of(image);
     const Range upper{0, heads_};
     const Range lower{heads_, heads_};
@@ -186,7 +215,6 @@ class ClassAttention : public Layer {
     const Buffer per_channel(spec_.compute, 2 * heads_, width_);      // d_pooled; probes
     const Buffer d_weights(Type::f32, heads_, spec_.tokens);
     const Buffer d_weighed_probes(Type::f32, heads_, width_);
-    const Buffer d_units(Type::f32, spec_.tokens, width_);
     weigh(d_pooled.slice(rows), per_channel.slice(upper));
     weigh(probes_.slice(rows), per_channel.slice(lower));
     copy(weights_.slice(rows), per_token.slice(upper), dropout);
@@ -203,19 +231,19 @@ class ClassAttention : public Layer {
     softmax_backward(weights_.slice(rows), d_weights, spec_.scale, per_token.slice(lower));
     multiply(per_token.slice(lower), units, d_weighed_probes);
     multiply(transposed(per_token), per_channel, d_units);
-    standardize_backward(units, &inverse_deviations_[image * spec_.tokens], d_units, dx.slice(tokens_of(image)));
 
     // The norm's weight scaled the probes and the pooled units; its bias came in once for each kept weight.
     const Matrix sums = norm_sums_.part(units);
     const Branch weight{.layer_scale = spec_.norm.weight};
-    const Matrix discarded{d_units.data, Type::f32, heads_, width_, 0};
+
     add_branch_backward(d_weighed_probes, probes_.slice(rows), weight, d_probes.slice(rows), sums);
-    add_branch_backward(d_pooled.slice(rows), pooled_units_.slice(rows), weight, discarded, sums);
+    add_branch_backward(d_pooled.slice(rows), pooled_units_.slice(rows), weight, d_weighed_probes, sums);
     const Matrix d_bias{sums.row(1), Type::f32, heads_, width_, 0};
     add_branch(d_bias, d_pooled.slice(rows), {.row_scale = &kept_[rows.first]}, d_bias);
   }
 
   AttentionSpec spec_;
+  std::unique_ptr<Embed> embed_;
   int64_t heads_;
   int64_t width_;
   Residual residual_;
@@ -236,7 +264,11 @@ class ClassAttention : public Layer {
 }  // namespace
 
 std::unique_ptr<Layer> make_class_attention(const AttentionSpec& spec) {
-  return std::make_unique<ClassAttention>(spec);
+  return std::make_unique<ClassAttention>(spec, nullptr);
+}
+
+std::unique_ptr<Layer> make_embedding_class_attention(const EmbedSpec& embed, const AttentionSpec& spec) {
+  return std::make_unique<ClassAttention>(spec, std::make_unique<Embed>(embed));
 }
 
 }  // namespace vit::kernels

@@ -1,6 +1,8 @@
+#include "kernels/embed.h"
+
+#include <algorithm>
 #include <cstring>
 
-#include "kernels/layers.h"
 #include "kernels/steps.h"
 
 namespace vit::kernels {
@@ -8,88 +10,135 @@ namespace {
 
 /// A copy of this fixed size needs no call.
 constexpr int64_t kShortRun = 48;
-
-class Embed : public Layer {
- public:
-  explicit Embed(const EmbedSpec& spec) : spec_(spec), tokens_(spec.table.rows) {}
-
-  void forward(const Matrix& x, const Matrix& y, bool training) override {
-    const int64_t images = y.rows / tokens_;
-    const int64_t side = x.rows / images;
-    const int64_t count = x.type == Type::u8 ? (side / spec_.patch) * (side / spec_.patch) : side;
-    const int64_t depth = spec_.projection.weight.cols;
-    const Range leading{0, tokens_ - count};
-    const Range of_patches{leading.count, count};
-    if (training) patches_ = Buffer(spec_.compute, images * count, depth);
-    parallel_for(images, [&](int64_t image) {
-      const Buffer patches = patches_.rows_or_scratch({image * count, count}, spec_.compute, depth);
-      const Matrix tokens = y.slice({image * tokens_, tokens_});
-      gather(x.slice({image * side, side}), patches);
-      spec_.projection.forward(patches, tokens.slice(of_patches));
-      copy(spec_.table.slice(leading), tokens.slice(leading));
-      add_branch(spec_.table.slice(of_patches), tokens.slice(of_patches), {}, tokens.slice(of_patches));
-      if (spec_.dropout.rate > 0) copy(tokens, tokens, spec_.dropout.from(image * tokens_));
-    });
-  }
-
-  void backward(const Matrix& /*x*/, const Matrix& dy, const Matrix& dx) override {
-    const int64_t images = dy.rows / tokens_;
-    const int64_t count = patches_.rows / images;
-    const int64_t leading = tokens_ - count;
-    const Buffer d_patches(spec_.compute, patches_.rows, dy.cols);
-    // Split by token, so that each row of the table's gradient has one writer.
-    by_rows(tokens_, [&](Range part) {
-      const int64_t first_patch = std::max(part.first, leading);
-      const int64_t patch_count = std::max<int64_t>(0, part.first + part.count - first_patch);
-      const Matrix d_table = spec_.table_grad.slice(part);
-      for (int64_t image = 0; image < images; ++image) {
-        const int64_t row = image * tokens_;
-        add_branch(d_table, dy.slice({row + part.first, part.count}), {.dropout = spec_.dropout.from(row + part.first)},
-                   d_table);
-        copy(dy.slice({row + first_patch, patch_count}),
-             d_patches.slice({image * count + first_patch - leading, patch_count}),
-             spec_.dropout.from(row + first_patch));
-      }
-    });
-    if (dx)
-      for_each_tile(dx.rows, [&](Range rows) { spec_.projection.backward(d_patches.slice(rows), dx.slice(rows)); });
-    spec_.projection.add_gradients(patches_, d_patches);
-  }
-
- private:
-  void gather(const Matrix& image, const Matrix& patches) const {
-    if (image.type != Type::u8) {
-      copy(image, patches);
-      return;
-    }
-    const int64_t grid = image.rows / spec_.patch;
-    const int64_t run = image.cols / grid;  // One row of one patch, in bytes.
-    by_rows(grid, [&](Range bands) {
-      const Buffer roomy(Type::u8, grid, patches.cols + kShortRun);
-      const Matrix raw = roomy.columns({0, patches.cols});
-      for (int64_t band = bands.first; band < bands.first + bands.count; ++band) {
-        for (int64_t line = 0; line < spec_.patch; ++line) {
-          const uint8_t* from = image.row<uint8_t>(band * spec_.patch + line);
-          for (int64_t i = 0; i < grid; ++i) {
-            uint8_t* to = raw.row<uint8_t>(i) + line * run;
-            if (run <= kShortRun && i * run + kShortRun <= image.cols) {
-              std::memcpy(to, from + i * run, kShortRun);  // The next line overwrites the excess.
-            } else {
-              std::memcpy(to, from + i * run, run);
-            }
-          }
-        }
-        normalize_pixels(raw, spec_.scale.data(), spec_.shift.data(), patches.slice({band * grid, grid}));
-      }
-    });
-  }
-
-  EmbedSpec spec_;
-  int64_t tokens_;
-  Buffer patches_;  // [images * patches, patch * patch * channels]
-};
+constexpr int64_t kGroupTokens = 272;
 
 }  // namespace
+
+void Embed::forward(const Matrix& x, const Matrix& y, bool training) {
+  const int64_t images = y.rows / tokens_;
+  begin(x, images, training);
+  parallel_for(images, [&](int64_t image) { write_tokens(x, image, y.slice({image * tokens_, tokens_})); });
+}
+
+void Embed::backward(const Matrix& /*x*/, const Matrix& dy, const Matrix& dx) {
+  const int64_t images = dy.rows / tokens_;
+  const int64_t parts = std::min<int64_t>(images, available_threads());
+  begin_backward(parts);
+  parallel_for(parts, [&](int64_t part) {
+    const Range own = part_of(images, parts, part);
+    const int64_t groups = std::min(own.count, ceil_div(own.count * tokens_, kGroupTokens));
+    for (int64_t i = 0; i < groups; ++i) {
+      const Range group = within(own, part_of(own.count, groups, i));
+      take_gradients(part, group, dy.slice({group.first * tokens_, group.count * tokens_}), dx);
+    }
+  });
+  finish_backward();
+}
+
+void Embed::begin(const Matrix& x, int64_t images, bool training) {
+  input_rows_ = x.rows / images;
+  patch_count_ = x.type == Type::u8 ? (input_rows_ / spec_.patch) * (input_rows_ / spec_.patch) : input_rows_;
+  if (training) patches_ = Buffer(spec_.compute, images * patch_count_, spec_.projection.weight.cols);
+}
+
+void Embed::write_tokens(const Matrix& x, int64_t image, const Matrix& tokens) const {
+  const Range leading{0, tokens_ - patch_count_};
+  const Range of_patches{leading.count, patch_count_};
+  const Buffer patches =
+      patches_.rows_or_scratch({image * patch_count_, patch_count_}, spec_.compute, spec_.projection.weight.cols);
+  gather(x.slice({image * input_rows_, input_rows_}), patches);
+  spec_.projection.forward(patches, tokens.slice(of_patches));
+  copy(spec_.table.slice(leading), tokens.slice(leading));
+  add_branch(spec_.table.slice(of_patches), tokens.slice(of_patches), {}, tokens.slice(of_patches));
+  if (spec_.dropout.rate > 0) copy(tokens, tokens, spec_.dropout.from(image * tokens_));
+}
+
+void Embed::write_first_tokens(const Matrix& out) const {
+  for (int64_t image = 0; image < out.rows; ++image) {
+    copy(spec_.table.slice({0, 1}), out.slice({image, 1}), spec_.dropout.from(image * tokens_));
+  }
+}
+
+void Embed::take_first_gradients(const Matrix& grad) const {
+  const Matrix d_first = spec_.table_grad.slice({0, 1});
+  for (int64_t image = 0; image < grad.rows; ++image) {
+    add_branch(d_first, grad.slice({image, 1}), {.dropout = spec_.dropout.from(image * tokens_)}, d_first);
+  }
+}
+
+void Embed::begin_backward(int64_t parts) {
+  sums_.resize(parts);
+  sums_[0] = {spec_.projection, spec_.table_grad};
+}
+
+Embed::Sums& Embed::sums_of(int64_t part) {
+  Sums& sums = sums_[part];
+  if (sums.table) return sums;
+  const Matrix& weight = spec_.projection.weight;
+  const int64_t width = weight.rows;
+  sums = {spec_.projection, {}, Buffer(Type::f32, 1, width * (weight.cols + tokens_ + 1))};
+  float* memory = sums.memory.row(0);
+  std::fill_n(memory, sums.memory.cols, 0.0F);
+  sums.projection.weight_grad = dense(memory, width, weight.cols);
+  sums.table = dense(memory + width * weight.cols, tokens_, width);
+  sums.projection.bias.grad = sums.table.row(tokens_);
+  return sums;
+}
+
+void Embed::take_gradients(int64_t part, Range images, const Matrix& dy, const Matrix& dx) {
+  const Sums& sums = sums_of(part);
+  const int64_t leading = tokens_ - patch_count_;
+  const Range rows{images.first * patch_count_, images.count * patch_count_};
+  const Buffer d_patches(spec_.compute, rows.count, dy.cols);
+  for (int64_t i = 0; i < images.count; ++i) {
+    const Matrix grad = dy.slice({i * tokens_, tokens_});
+    const Dropout dropout = spec_.dropout.from((images.first + i) * tokens_);
+    add_branch(sums.table, grad, {.dropout = dropout}, sums.table);
+    copy(grad.slice({leading, patch_count_}), d_patches.slice({i * patch_count_, patch_count_}), dropout.from(leading));
+  }
+  if (dx) spec_.projection.backward(d_patches, dx.slice(rows));
+  sums.projection.add_gradients(patches_.slice(rows), d_patches);
+}
+
+void Embed::finish_backward() const {
+  const auto add_parts = [&](const auto& matrix_of) {
+    const Matrix total = matrix_of(sums_[0]);
+    by_rows(total.rows, [&](Range rows) {
+      for (size_t part = 1; part < sums_.size(); ++part)
+        add_branch(total.slice(rows), matrix_of(sums_[part]).slice(rows), {}, total.slice(rows));
+    });
+  };
+  add_parts([](const Sums& sums) { return sums.projection.weight_grad; });
+  add_parts([](const Sums& sums) { return sums.table; });
+  add_parts([](const Sums& sums) { return dense(sums.projection.bias.grad, 1, sums.table.cols); });
+}
+
+void Embed::gather(const Matrix& image, const Matrix& patches) const {
+  if (image.type != Type::u8) {
+    copy(image, patches);
+    return;
+  }
+  const int64_t grid = image.rows / spec_.patch;
+  const int64_t run = image.cols / grid;  // One row of one patch, in bytes.
+  by_rows(grid, [&](Range bands) {
+    const Buffer roomy(Type::u8, grid, patches.cols + kShortRun);
+    const Matrix raw = roomy.columns({0, patches.cols});
+    for (int64_t band = bands.first; band < bands.first + bands.count; ++band) {
+      for (int64_t line = 0; line < spec_.patch; ++line) {
+        const uint8_t* from = image.row<uint8_t>(band * spec_.patch + line);
+        for (int64_t i = 0; i < grid; ++i) {
+          uint8_t* to = raw.row<uint8_t>(i) + line * run;
+          if (run <= kShortRun && i * run + kShortRun <= image.cols) {
+            std::memcpy(to, from + i * run, kShortRun);  // The next line overwrites the excess.
+          } else {
+            std::memcpy(to, from + i * run, run);
+          }
+        }
+      }
+      normalize_pixels(raw, spec_.scale.data(), spec_.shift.data(), patches.slice({band * grid, grid}));
+    }
+  });
+}
 
 std::unique_ptr<Layer> make_embed(const EmbedSpec& spec) { return std::make_unique<Embed>(spec); }
 

@@ -76,4 +76,7 @@ std::unique_ptr<Layer> make_mlp(const MlpSpec& spec);
 /// Attention for each image's first token alone: y is [images, width]. It reads no packed weights.
 std::unique_ptr<Layer> make_class_attention(const AttentionSpec& spec);
 
+/// The same straight from pixels, for a model of one block. No token is ever written to memory.
+std::unique_ptr<Layer> make_embedding_class_attention(const EmbedSpec& embed, const AttentionSpec& spec);
+
 }  // namespace vit::kernels

@@ -11,7 +11,19 @@
 
 namespace vit {
 
+Tensor Vit::features(const Tensor& images, const ops::Pass& pass) const {
+  if (settings_.depth > 1 || settings_.pool != Pool::class_token)
+    return pool(blocks(embed(images, pass), 0, settings_.depth, pass));
+  // The first block is also the last, so only its attention ever reads the patches.
+  const Block& block = blocks_[0];
+  return pool(ops::mlp(ops::embed_and_attend(images, token_table(), embed_, block.attention, pass), block.mlp, pass));
+}
+
 Tensor Vit::embed(const Tensor& images, const ops::Pass& pass) const {
+  return ops::embed(images, token_table(), embed_, pass);
+}
+
+Tensor Vit::token_table() const {
   std::vector<Tensor> leading;
   for (const Tensor& token : {class_token_, distillation_token_, registers_}) {
     if (token.defined()) leading.push_back(token);
@@ -23,7 +35,7 @@ Tensor Vit::embed(const Tensor& images, const ops::Pass& pass) const {
   } else if (!leading.empty()) {
     table = positions_ + at::constant_pad_nd(at::cat(leading, 1), {0, 0, 0, settings_.patches()});
   }
-  return ops::embed(images, table.squeeze(0), embed_, pass);
+  return table.squeeze(0);
 }
 
 Tensor Vit::blocks(Tensor tokens, int64_t first, int64_t end, const ops::Pass& pass) const {

@@ -53,9 +53,7 @@ class Vit {
   Tensor forward(const Tensor& images, const ops::Pass& pass) const { return head(features(images, pass)); }
 
   /// What the head reads: [images, feature_dim].
-  Tensor features(const Tensor& images, const ops::Pass& pass) const {
-    return pool(blocks(embed(images, pass), 0, settings_.depth, pass));
-  }
+  Tensor features(const Tensor& images, const ops::Pass& pass) const;
 
   Tensor embed(const Tensor& images, const ops::Pass& pass) const;
   Tensor blocks(Tensor tokens, int64_t first, int64_t end, const ops::Pass& pass) const;
@@ -67,6 +65,9 @@ class Vit {
     ops::Attention attention;
     ops::Mlp mlp;
   };
+
+  /// [tokens, width]: the leading tokens and the positions.
+  Tensor token_table() const;
 
   void declare_embedding(const PreprocessSettings& preprocess);
   void declare_block(int64_t index);

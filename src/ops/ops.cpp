@@ -17,6 +17,13 @@ Tensor attention(const Tensor& x, const Attention& layer, Queries queries, const
   return (is_tuned(x.device(), pass) ? tuned::attention : plain::attention)(x, layer, queries, pass);
 }
 
+Tensor embed_and_attend(const Tensor& images, const Tensor& table, const Embed& embedding, const Attention& layer,
+                        const Pass& pass) {
+  if (is_tuned(images.device(), pass) && embedding.stem.empty())
+    return tuned::embed_and_attend(images, table, embedding, layer, pass);
+  return attention(embed(images, table, embedding, pass), layer, Queries::first, pass);
+}
+
 Tensor mlp(const Tensor& x, const Mlp& layer, const Pass& pass) {
   return (is_tuned(x.device(), pass) ? tuned::mlp : plain::mlp)(x, layer, pass);
 }

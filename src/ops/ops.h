@@ -99,6 +99,10 @@ Tensor embed(const Tensor& images, const Tensor& table, const Embed& layer, cons
 /// x + branch(attention(norm(x))), for all tokens or for the first alone.
 Tensor attention(const Tensor& x, const Attention& layer, Queries queries, const Pass& pass);
 
+/// attention(embed(images)) for the first token, which must be a leading one.
+Tensor embed_and_attend(const Tensor& images, const Tensor& table, const Embed& embedding, const Attention& layer,
+                        const Pass& pass);
+
 /// x + branch(mlp(norm(x))).
 Tensor mlp(const Tensor& x, const Mlp& layer, const Pass& pass);
 

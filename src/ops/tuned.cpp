@@ -199,6 +199,32 @@ Call::Packing packing_for(const Tensor& x) {
   return x.is_floating_point() ? Call::Packing::both : Call::Packing::forward;
 }
 
+kernels::EmbedSpec embed_spec(Call& call, const Tensor& x, const Tensor& table, const Embed& layer) {
+  const Tensor rows = table.contiguous();
+  kernels::EmbedSpec spec{.compute = call.compute(),
+                          .patch = layer.projection.weight.size(-1),
+                          .projection = call.linear(layer.projection, packing_for(x)),
+                          .table = matrix_of(rows, rows.size(1)),
+                          .table_grad = kernels::dense(call.parameter(rows).grad, rows.size(0), rows.size(1)),
+                          .dropout = call.dropout(layer.dropout, 1, rows.size(0))};
+  if (layer.stem.empty()) set_normalization(spec, layer, spec.projection.weight.cols);
+  return spec;
+}
+
+kernels::AttentionSpec attention_spec(Call& call, int64_t tokens, const Attention& layer, Queries queries) {
+  const int64_t count = queries == Queries::all ? tokens : 1;
+  const auto packing = queries == Queries::all ? Call::Packing::both : Call::Packing::none;
+  return {.compute = call.compute(),
+          .tokens = tokens,
+          .heads = layer.heads,
+          .scale = static_cast<float>(layer.scale),
+          .norm = call.norm(layer.norm),
+          .qkv = call.linear(layer.qkv, packing),
+          .projection = call.linear(layer.projection, packing),
+          .dropout = call.dropout(layer.dropout, layer.heads, count),
+          .branch = call.branch(layer.branch, count)};
+}
+
 }  // namespace
 
 Tensor embed(const Tensor& images, const Tensor& table, const Embed& layer, const Pass& pass) {
@@ -215,32 +241,22 @@ Tensor embed(const Tensor& images, const Tensor& table, const Embed& layer, cons
     x = Call::run(call, kernels::make_stem_stage(spec), x, side * side, step.kernel.weight.size(0));
   }
   const auto call = c10::make_intrusive<Call>(table, layer.projection.weight, pass);
-  const Tensor rows = table.contiguous();
-  kernels::EmbedSpec spec{.compute = call->compute(),
-                          .patch = layer.projection.weight.size(-1),
-                          .projection = call->linear(layer.projection, packing_for(x)),
-                          .table = matrix_of(rows, rows.size(1)),
-                          .table_grad = kernels::dense(call->parameter(rows).grad, rows.size(0), rows.size(1)),
-                          .dropout = call->dropout(layer.dropout, 1, rows.size(0))};
-  if (layer.stem.empty()) set_normalization(spec, layer, spec.projection.weight.cols);
-  return Call::run(call, kernels::make_embed(spec), x, rows.size(0), rows.size(1));
+  return Call::run(call, kernels::make_embed(embed_spec(*call, x, table, layer)), x, table.size(0), table.size(1));
 }
 
 Tensor attention(const Tensor& x, const Attention& layer, Queries queries, const Pass& pass) {
   const auto call = c10::make_intrusive<Call>(x, layer.qkv.weight, pass);
-  const bool all = queries == Queries::all;
-  const int64_t count = all ? x.size(1) : 1;
-  const auto packing = all ? Call::Packing::both : Call::Packing::none;
-  const kernels::AttentionSpec spec{.compute = call->compute(),
-                                    .tokens = x.size(1),
-                                    .heads = layer.heads,
-                                    .scale = static_cast<float>(layer.scale),
-                                    .norm = call->norm(layer.norm),
-                                    .qkv = call->linear(layer.qkv, packing),
-                                    .projection = call->linear(layer.projection, packing),
-                                    .dropout = call->dropout(layer.dropout, layer.heads, count),
-                                    .branch = call->branch(layer.branch, count)};
-  return Call::run(call, (all ? kernels::make_attention : kernels::make_class_attention)(spec), x, count, x.size(2));
+  const kernels::AttentionSpec spec = attention_spec(*call, x.size(1), layer, queries);
+  if (queries == Queries::first) return Call::run(call, kernels::make_class_attention(spec), x, 1, x.size(2));
+  return Call::run(call, kernels::make_attention(spec), x, x.size(1), x.size(2));
+}
+
+Tensor embed_and_attend(const Tensor& images, const Tensor& table, const Embed& embedding, const Attention& layer,
+                        const Pass& pass) {
+  const auto call = c10::make_intrusive<Call>(table, layer.qkv.weight, pass);
+  const kernels::EmbedSpec first = embed_spec(*call, images, table, embedding);
+  const kernels::AttentionSpec second = attention_spec(*call, table.size(0), layer, Queries::first);
+  return Call::run(call, kernels::make_embedding_class_attention(first, second), images, 1, table.size(1));
 }
 
 Tensor mlp(const Tensor& x, const Mlp& layer, const Pass& pass) {

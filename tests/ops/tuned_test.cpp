@@ -129,6 +129,17 @@ TEST_P(TunedOps, Embed) {
   compare([&](const ops::Pass& pass) { return ops::embed(images, table * 2, layer, pass); });
 }
 
+TEST_P(TunedOps, EmbedAndAttend) {
+  const auto grid = std::max<int64_t>(1, std::llround(std::sqrt(GetParam().tokens - 1)));
+  const Tensor images = at::randint(256, {kImages, grid * 3, grid * 3, 3}, at::kByte);
+  const Tensor table = leaf(at::randn({grid * grid + 1, width()}));
+  const ops::Embed embedding{{0.4}, {0.3}, {}, convolution(width(), 3, 3), dropout(4)};
+  const ops::Attention layer{norm(width()), linear(3 * width(), width()),        linear(width(), width()),
+                             kHeads,        1 / std::sqrt(GetParam().head_size), dropout(3),
+                             branch()};
+  compare([&](const ops::Pass& pass) { return ops::embed_and_attend(images, table, embedding, layer, pass); });
+}
+
 TEST_P(TunedOps, ConvolutionalStem) {
   const auto grid = static_cast<int64_t>(std::sqrt(GetParam().tokens));
   const int64_t channels = GetParam().head_size == 32 ? 1 : 3;
