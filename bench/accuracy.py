@@ -48,6 +48,8 @@ def tutorial(bench: Bench) -> None:
             f"{peer['seconds']:.1f} s",
             verdict(peer["seconds"] / ours, target),
         )
+    if not bench.wants("scratch"):
+        return
     runs = five_splits(bench, "scratch", "--config", "scratch.yaml")
     report("scratch.yaml, five splits", runs, verdict(seconds[False] / mean(run.seconds for run in runs), 5))
 
@@ -64,6 +66,8 @@ def default_recipe(bench: Bench) -> None:
             else [bench.vit("train", bench.data / name, "--out", f"{name}-1")]
         )
         ours = report(title, runs, "")
+        if not bench.wants(f"{name} transformers"):
+            continue
         peer = bench.peer(
             "peer_training.py", "fine_tune", run=f"{name}-1", classes=runs[0].result["classes"], backbone=BACKBONE
         ).result
@@ -122,7 +126,7 @@ def agreement(bench: Bench) -> None:
 def precision(bench: Bench) -> None:
     """bf16 and int8 against fp32, with both real hub models, and training in bf16 against fp32."""
     table("Against fp32", "Photos", "Precision", "Same class", "Accuracy, and fp32's", "Time, and fp32's")
-    bench.vit("train", bench.data / "grocery", "--epochs", 0, "--out", "head")
+    bench.vit("train", bench.data / "grocery", "--epochs", 0, "--set", "model.image_size=224", "--out", "head")
     groceries = sorted((bench.data / "grocery" / "val").glob("*/*"))
     with (bench.data / "imagenet-sample" / "labels.csv").open() as file:
         index_of = {Path(entry[0]).name: entry[1] for entry in csv.reader(file)}
@@ -145,6 +149,8 @@ def precision(bench: Bench) -> None:
             scores = " and ".join(f"{(guesses[k] == truth).mean():.1%}" for k in (kind, "fp32"))
             times = " and ".join(f"{runs[k].seconds:.1f} s" for k in (kind, "fp32"))
             row(title, len(paths), kind, f"{(guesses[kind] == guesses['fp32']).mean():.1%}", scores, times)
+    if not bench.wants("training"):
+        return
     table("Training car_moto_truck.yaml, five splits", "Accuracy", "Time")
     for kind in ("fp32", "bf16"):
         report(kind, five_splits(bench, kind, "--config", "car_moto_truck.yaml", "--precision", kind))

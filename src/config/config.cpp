@@ -38,7 +38,8 @@ YAML::Node parse_yaml(const std::string& text, const std::string& name) {
   try {
     return YAML::Load(text);
   } catch (const YAML::Exception& error) {
-    fail<UsageError>("{}:{}: not valid YAML: {}", name, error.mark.line + 1, error.msg);
+    const char* hint = text.find("\n\t") != std::string::npos ? "; indent with spaces, not tabs" : "";
+    fail<UsageError>("{}:{}: not valid YAML: {}{}", name, error.mark.line + 1, error.msg, hint);
   }
 }
 
@@ -97,8 +98,8 @@ void Config::load(const std::string& file_or_recipe, int depth) {
   const std::string& name = file_or_recipe;
   if (depth > kMaxExtends) fail<UsageError>("{}: `extends` goes round in a circle", name);
   const YAML::Node root = parse_yaml(config_text(name), name);
-  if (!root.IsMap() && !root.IsNull()) fail<UsageError>("{}: expected sections such as `data:` and `train:`", name);
-  if (root.IsMap() && root["extends"]) load(locate_parent(expand_home(root["extends"].Scalar()), name), depth + 1);
+  if (!root.IsMap()) fail<UsageError>("{}: expected sections such as `data:` and `train:`", name);
+  if (root["extends"]) load(locate_parent(expand_home(root["extends"].Scalar()), name), depth + 1);
 
   std::set<std::string> seen;
   const auto apply = [&](const std::string& key, const YAML::Node& where, const YAML::Node& value) {
@@ -129,7 +130,7 @@ void Config::set(const std::string& key, const Json& value, const std::string& o
   std::vector<std::string> keys{"extends"};
   for (const Field& field : fields_of(settings)) {
     if (field.key == key) {
-      naming(origin + ": " + key, [&] { field.set(value); });
+      naming(fmt::format("{}: {}", origin, key), [&] { field.set(value); });
       origins_[key] = origin;
       return;
     }

@@ -39,6 +39,8 @@ TEST_F(Configs, MistakesComeWithTheirLine) {
   EXPECT_THAT(refusal("train:\n  lr: fast\n"), HasSubstr("my.yaml:2: train.lr: expected a number"));
   EXPECT_THAT(refusal("train:\n  lr: 1\n  lr: 2\n"), HasSubstr("my.yaml:3: train.lr is given twice"));
   EXPECT_THAT(refusal("model:\n  image_size: 100\n"), HasSubstr("my.yaml:2: model.image_size is 100"));
+  EXPECT_THAT(refusal(""), HasSubstr("expected sections"));
+  EXPECT_THAT(refusal("train:\n\tlr: 1\n"), HasSubstr("not tabs"));
   EXPECT_THAT(refusal("train: [\n"), HasSubstr("not valid YAML"));
 }
 
