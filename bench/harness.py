@@ -46,7 +46,8 @@ class Bench:
 
     def measure(self, command: Sequence[object], avx2: bool = False) -> Measured:
         """Runs a command that prints lines of JSON."""
-        environment = {**os.environ, "OMP_NUM_THREADS": str(self.threads)}
+        # CI switches off the telemetry of OpenVINO's tools.
+        environment = {**os.environ, "OMP_NUM_THREADS": str(self.threads), "CI": "true"}
         if avx2:
             environment |= {
                 "ONEDNN_MAX_CPU_ISA": "AVX2",

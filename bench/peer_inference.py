@@ -40,7 +40,7 @@ def export(architecture: str, folder: str, pictures: str) -> dict[str, Any]:
     onnxruntime.quantization.quantize_dynamic(
         out / "fp32.onnx", out / "int8.onnx", op_types_to_quantize=["MatMul"], per_channel=True
     )
-    converted = openvino.convert_model(model, example_input=example, input=[-1, 3, 224, 224])
+    converted = openvino.Core().read_model(out / "fp32.onnx")
     openvino.save_model(converted, out / "default.xml", compress_to_fp16=False)
     calibration = nncf.Dataset(list(images[:2, None]))
     quantized = nncf.quantize(converted, calibration, model_type=nncf.ModelType.TRANSFORMER, subset_size=2)
