@@ -53,7 +53,18 @@ def check(answer: dict[str, Any], expected: list[float], tolerance: float) -> No
 def time_vit(bench: Bench, name: str, precision: str, batch: int) -> float:
     """Milliseconds per image, from writing a batch of paths to a running `vit predict -` to reading its answers."""
     paths = photos(bench, "pictures", (224, 224), "jpeg", 16)[:batch]
-    flags = ["--ckpt", name, "--json", "--device", "cpu", "--precision", precision, "--threads", str(bench.threads)]
+    flags = [
+        "--ckpt",
+        name,
+        "--json",
+        "--quiet",
+        "--device",
+        "cpu",
+        "--precision",
+        precision,
+        "--threads",
+        str(bench.threads),
+    ]
     times: list[float] = []
     with subprocess.Popen(
         [VIT, "predict", "-", *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=bench.work
