@@ -27,5 +27,6 @@ dependencies:
   - libtiff >=4.5
   - libheif >=1.17 lgpl*
   - libexif
+  - mpich >=4
   - gtest >=1.14
   - gmock >=1.14

@@ -34,7 +34,8 @@ def tutorial(bench: Bench) -> None:
     """The tutorial and the scratch recipe, against the tutorial in bf16 PyTorch."""
     table("Vehicles", "Accuracy", "Time", "Speed")
     runs = five_splits(bench, "tutorial", "--config", "car_moto_truck.yaml")
-    ours = report("car_moto_truck.yaml, five splits", runs, "")
+    reporting = mean(run.result["report_seconds"] / run.seconds for run in runs)
+    ours = report("car_moto_truck.yaml, five splits", runs, f"{reporting:.1%} went to the report (target under 3%)")
     seconds = {}
     for saving, title, target in [(False, "PyTorch", 35), (True, "PyTorch with the last-block saving", 3)]:
         peer = bench.peer(
@@ -65,7 +66,8 @@ def default_recipe(bench: Bench) -> None:
             if name == "vehicles"
             else [bench.vit("train", bench.data / name, "--out", f"{name}-1")]
         )
-        ours = report(title, runs, "")
+        honesty = bench.vit("eval", "--ckpt", f"{name}-1").result["calibration_error"]
+        ours = report(title, runs, f"calibration error {honesty:.3f} (target 0.05)")
         if not bench.wants(f"{name} transformers"):
             continue
         peer = bench.peer(

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 BENCH = Path(__file__).resolve().parent
-VIT = BENCH.parent / "build" / "vit"
+VIT = Path(os.environ.get("VIT_BUILD", BENCH.parent / "build")) / "vit"
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Bench:
     def peak_gflops(self, avx2: bool = False) -> dict[str, float]:
         return self.measure([VIT.parent / "measure_peak", self.threads], avx2).result
 
-    def measure(self, command: Sequence[object], avx2: bool = False) -> Measured:
+    def measure(self, command: Sequence[object], avx2: bool = False, keep_output: bool = True) -> Measured:
         """Runs a command that prints lines of JSON."""
         # CI switches off the telemetry of OpenVINO's tools.
         environment = {**os.environ, "OMP_NUM_THREADS": str(self.threads), "CI": "true"}
@@ -66,10 +66,12 @@ class Bench:
             err.seek(0)
             if process.returncode != 0:
                 raise RuntimeError(f"{command[:4]} failed:\n{err.read()[-2000:]}")
-            return Measured(seconds, usage.ru_maxrss / 1024, [json.loads(line) for line in out if line.startswith("{")])
+            lines = [json.loads(line) for line in out if line.startswith("{")] if keep_output else []
+            return Measured(seconds, usage.ru_maxrss / 1024, lines)
 
-    def vit(self, *arguments: object, avx2: bool = False) -> Measured:
-        return self.measure([VIT, *arguments, "--json", "--quiet", "--device", "cpu", "--threads", self.threads], avx2)
+    def vit(self, *arguments: object, avx2: bool = False, keep_output: bool = True) -> Measured:
+        flags = ["--json", "--quiet", "--device", "cpu", "--threads", self.threads]
+        return self.measure([VIT, *arguments, *flags], avx2, keep_output)
 
     def peer(self, script: str, job: str, avx2: bool = False, **options: object) -> Measured:
         """Calls the function `job` of `script` in a process of its own, so that its memory is its own too."""

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import accuracy
 import inference
+import insight
+import scale
 import training
 from harness import Bench
 
@@ -21,6 +23,9 @@ SECTIONS = {
     "augmentation": training.augmentation,
     "inference": inference.speed,
     "commands": inference.whole_commands,
+    "scale": scale.scale,
+    "audit": insight.audit,
+    "explain": insight.explain,
 }
 
 
@@ -32,12 +37,15 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=20, help="how long to time each case")
     parser.add_argument("--only", default="", help="only the rows whose names match this pattern")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes a row")
+    parser.add_argument("--work", type=Path, help="keep the runs and files there, not in a temporary folder")
     options = parser.parse_args()
     if options.data is None or not set(options.sections) <= set(SECTIONS):
         parser.error("give --data or VIT_TEST_DATA, and known sections")
-    with tempfile.TemporaryDirectory() as work:
+    with tempfile.TemporaryDirectory() as temporary:
+        work = (options.work or Path(temporary)).resolve()
+        work.mkdir(parents=True, exist_ok=True)
         bench = Bench(
-            options.data.resolve(), Path(work), options.threads, options.seconds, options.only, not options.no_compile
+            options.data.resolve(), work, options.threads, options.seconds, options.only, not options.no_compile
         )
         for name in options.sections or SECTIONS:
             print(f"\n## {name}", flush=True)

@@ -51,12 +51,12 @@ def data_with(bench: Bench, classes: int) -> Path:
     return listing
 
 
-def train(bench: Bench, case: Case, steps: int, **sections: dict[str, Any]) -> Measured:
+def train(bench: Bench, case: Case, steps: int, images: Path | None = None, **sections: dict[str, Any]) -> Measured:
     recipe = {"batch_size": case.batch, "epochs": 1000, "save_steps": 0, "eval_epochs": 0}
     config = {"data": {"eval_fraction": 0}, "model": case.shape, "train": recipe, **sections}
     (bench.work / "case.yaml").write_text(json.dumps(config))
     shutil.rmtree(bench.work / "run", ignore_errors=True)
-    data = data_with(bench, case.classes)
+    data = images or data_with(bench, case.classes)
     return bench.vit("train", data, "--config", "case.yaml", "--max-steps", steps, "--out", "run", avx2=case.avx2)
 
 

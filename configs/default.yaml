@@ -7,6 +7,7 @@ preprocess:
   crop_fraction: 1
 adapt:
   enabled: true
+  patch_share: 0.25
 # The rest is for the fine-tune.
 augment:
   crop_scale: 0.5
@@ -14,10 +15,11 @@ train:
   epochs: auto
   batch_size: 32
   optimizer: adamw
-  lr: 3.0e-4
-  schedule: cosine
+  lr: 7.0e-4
+  schedule: linear
   warmup: 0.1
   weight_decay: 0.05
-  layer_decay: 0.8
+  layer_decay: 0.7
+  label_smoothing: 0.1
   clip_norm: 1
   eval_epochs: 0

@@ -15,13 +15,13 @@ augment:
   flip: 0.5
   color_jitter: 0.3
 train:
-  epochs: 60
+  epochs: 55
   batch_size: 32
   optimizer: muon
   lr: 3.0e-3
   schedule: linear
   warmup: 0.1
-  weight_decay: 0.05
+  weight_decay: 0.3
   beta2: 0.99
   label_smoothing: 0.1
   eval_epochs: 15

@@ -8,11 +8,19 @@ target_include_directories(vit_tests PRIVATE .)
 target_link_libraries(vit_tests PRIVATE vit_api vit_report vit_engine image_libraries archive_libraries hub_libraries
                                         GTest::gmock GTest::gtest_main)
 target_compile_definitions(vit_tests PRIVATE VIT_PROGRAM="$<TARGET_FILE:vit>" VIT_SOURCE="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(vit_tests PRIVATE VIT_MPIEXEC="$<$<TARGET_EXISTS:vit_mpi>:${MPIEXEC_EXECUTABLE}>")
 target_compile_options(vit_tests PRIVATE -O0)
 target_precompile_headers(vit_tests PRIVATE <ATen/ATen.h> <gmock/gmock.h> <nlohmann/json.hpp> <fmt/ranges.h> <filesystem>)
 add_dependencies(vit_tests vit)
 
+# scripts/sanitize builds these; here they only get their flags, for clang-tidy.
+add_library(vit_fuzz OBJECT EXCLUDE_FROM_ALL fuzz/loader.cpp fuzz/parsers.cpp)
+target_link_libraries(vit_fuzz PRIVATE vit_options)
+
 gtest_discover_tests(vit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+add_test(NAME TheExampleBuildsAgainstAnInstalledVit
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/api/installed.sh ${PROJECT_BINARY_DIR} ${CMAKE_COMMAND} ${CMAKE_CXX_COMPILER}
+                 ${CMAKE_GENERATOR} ${CMAKE_MAKE_PROGRAM})
 # The kernels again, on the instruction sets of older processors.
 foreach(isa AVX2 SSE41)
   add_test(NAME TunedOpsHeldTo${isa} COMMAND vit_tests --gtest_filter=*TunedOps*fp32*:*Golden*:Isa.*:Int8.*)

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <span>
-#include <string_view>
 
 #include "vit/error.h"
 #include "vit/options.h"
+#include "vit/picture.h"
 #include "vit/results.h"
 
 namespace vit {
@@ -18,34 +17,53 @@ struct LoadOptions {
   ProgressCallback on_progress;  ///< For downloads and evaluation.
 };
 
+struct EvaluateOptions {
+  std::string data;     ///< Labelled images; by default the run's own evaluation split.
+  std::string split;    ///< train, val or test; by default the last of them that the data has.
+  std::string report;   ///< A page to write; empty for none.
+  std::string command;  ///< Shown on that page.
+};
+
+enum class ExportFormat : uint8_t { onnx, safetensors, hf };
+
 /// Names and values, in the order to show them. Values are JSON.
 using Description = std::vector<std::pair<std::string, std::string>>;
 
-/// A trained model with its preprocessing. Its methods are safe to call from several threads at once.
+/// A trained model with its preprocessing. Its methods are safe to call from several threads at once, and copies share
+/// the model.
 class Classifier {
  public:
   explicit Classifier(const LoadOptions& options);
+  explicit Classifier(const std::string& model);
 
   const std::vector<std::string>& classes() const;
   Description describe() const;
 
-  /// One result per path, in order. An unreadable image gets an error instead of stopping the rest.
-  std::vector<Prediction> predict(std::span<const std::string> paths, int top_k = 1) const;
+  /// The `top_k` likeliest classes. Throws Error if the picture cannot be read.
+  Prediction predict(const Picture& picture, int top_k = 1) const;
 
-  /// The features that the head reads.
-  std::vector<Embedding> embed(std::span<const std::string> paths) const;
+  /// Faster than one at a time. One result for each picture, in order; an unreadable one gets an error in its result.
+  std::vector<Prediction> predict_batch(const std::vector<Picture>& pictures, int top_k = 1) const;
+
+  /// The features that the head reads, likewise.
+  std::vector<Embedding> embed_batch(const std::vector<Picture>& pictures) const;
   int64_t feature_count() const;
 
-  /// Scores labelled data, or with none the run's own evaluation split. `split` is train, val, test or empty.
-  Evaluation evaluate(const std::string& data = "", const std::string& split = "") const;
+  /// Where in the picture the evidence for `label` lies. Throws Error if the picture cannot be read.
+  Explanation explain(const Picture& picture, const std::string& label) const;
+
+  Evaluation evaluate(const EvaluateOptions& options) const;
+
+  /// Throws UsageError, with a format that can, if this one cannot express the model.
+  void export_to(const std::string& path, ExportFormat format) const;
+
+  /// The images in a folder or an archive, in sorted order; anything else comes back as it is.
+  std::vector<std::string> find_images(const std::string& path) const;
 
  private:
   struct State;
   std::shared_ptr<const State> state_;
 };
-
-/// The images in a folder or an archive, in sorted order; anything else comes back as it is.
-std::vector<std::string> find_images(const std::string& path);
 
 /// The device, precision and kernels that these options choose on this machine.
 Description describe_machine(const RuntimeOptions& options);

@@ -20,6 +20,9 @@ struct ConfigOptions {
   std::vector<std::string> overrides;  ///< `key=value`, applied in order after the file.
 };
 
+/// The library logs to standard error, as the program does. Quiet keeps only the warnings.
+void set_quiet(bool quiet);
+
 struct Progress {
   std::string stage;  ///< Such as "Reading images" or "Training".
   int64_t done = 0;

@@ -22,6 +22,19 @@ struct Embedding {
   std::string error;
 };
 
+struct Explanation {
+  int64_t grid = 0;
+  std::vector<float> heat;  ///< grid * grid values from 0 to 1, row by row over the model's input.
+  std::string jpeg;         ///< The picture with that heat laid over it.
+};
+
+/// What a minimum confidence keeps.
+struct Threshold {
+  double min_confidence = 0;
+  int64_t images = 0;
+  std::optional<double> accuracy;  ///< Nothing if it keeps none.
+};
+
 struct ClassScore {
   std::string label;
   int64_t images = 0;
@@ -40,9 +53,21 @@ struct Evaluation {
   double accuracy_high = 0;
   double balanced_accuracy = 0;           ///< The mean recall of the classes that have images.
   std::optional<double> unseen_accuracy;  ///< On the images that the model was not trained on.
+  double baseline_accuracy = 0;           ///< Of always guessing the largest class.
+  double calibration_error = 0;           ///< The mean gap between confidence and accuracy, over ten bands.
+  std::vector<Threshold> thresholds;
   std::vector<ClassScore> per_class;
   std::vector<std::vector<int64_t>> confusion;  ///< [true class][predicted class]
 };
+
+struct Confusion {
+  size_t truth = 0;  ///< Indices of classes.
+  size_t guess = 0;
+  int64_t images = 0;
+};
+
+/// The cells off the matrix's diagonal that are not empty, largest first.
+std::vector<Confusion> commonest_confusions(const Evaluation& evaluation);
 
 struct TrainResult {
   std::string checkpoint;
@@ -53,6 +78,7 @@ struct TrainResult {
   int64_t steps = 0;
   std::optional<double> accuracy;  ///< Nothing without evaluation images.
   double data_share = 0;           ///< The share of the steps' time that went to preparing batches.
+  double report_seconds = 0;       ///< Spent on the report, the metrics and the event file.
   double images_per_second = 0;    ///< Through the model in this process; 0 if the run was already finished.
 };
 

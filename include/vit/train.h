@@ -11,6 +11,7 @@ struct TrainOptions {
   RuntimeOptions runtime;
   std::string out;      ///< The run folder; by default a new one under `runs/`.
   bool resume = false;  ///< Continues `out`, or else the newest unfinished run.
+  bool alone = false;   ///< Even if an MPI launcher started several processes.
   std::string command;  ///< Shown in the report.
   ProgressCallback on_progress;
   /// Polled between steps. Once it returns true, the run saves its work and train() throws Stopped.

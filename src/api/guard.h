@@ -15,6 +15,8 @@ auto guarded(const Work& work) {
     return work();
   } catch (const Error&) {
     throw;
+  } catch (const c10::OutOfMemoryError&) {
+    fail("the GPU is out of memory; lower train.micro_batch, data.cache_mb or the image size, or add --device cpu");
   } catch (const c10::Error& error) {
     const std::string_view message = error.what_without_backtrace();
     if (message.find("can't allocate memory") != std::string_view::npos) fail("out of memory");

@@ -10,7 +10,9 @@ TrainResult train(const TrainOptions& options) {
   RunReport report(options.command);
   const Events events{options.on_progress, [&](const RunRecord& record) { report.update(record); },
                       options.should_stop};
-  return guarded([&] { return run_training(options, events); });
+  TrainResult result = guarded([&] { return run_training(options, events); });
+  result.report_seconds = report.seconds();
+  return result;
 }
 
 }  // namespace vit

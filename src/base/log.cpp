@@ -31,6 +31,8 @@ void write(Level level, std::string_view message) {
 
 void set_quiet(bool quiet) { the_log().logger.set_level(quiet ? spdlog::level::warn : spdlog::level::info); }
 
+void silence() { the_log().logger.set_level(spdlog::level::off); }
+
 void set_before_line(std::function<void()> hook) { the_log().before_line = std::move(hook); }
 
 }  // namespace vit::log

@@ -14,6 +14,9 @@ void write(Level level, std::string_view message);
 /// Quiet keeps the warnings.
 void set_quiet(bool quiet);
 
+/// For all but one of the processes of a run, which would repeat each other.
+void silence();
+
 /// `hook` runs before each line, so that a progress bar can clear itself.
 void set_before_line(std::function<void()> hook);
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "checkpoint/foreign_writer.h"
 
 namespace vit {
 namespace {
@@ -13,9 +14,8 @@ namespace {
 using Document = nlohmann::json;
 
 template <class Work>
-auto with_document(const fs::path& path, const Work& work) {
-  const std::string text = read_file(path);
-  return naming(path.string(), [&] {
+auto with_text(const std::string& name, const std::string& text, const Work& work) {
+  return naming(name, [&] {
     try {
       return work(Document::parse(text));
     } catch (const Document::exception& error) {
@@ -24,6 +24,16 @@ auto with_document(const fs::path& path, const Work& work) {
       throw Error(error.what());
     }
   });
+}
+
+template <class Work>
+auto with_document(const fs::path& path, const Work& work) {
+  return with_text(path, read_file(path), work);
+}
+
+void read_own_section(const Document& document, Checkpoint& model) {
+  for (const auto& [key, value] : document.value(kOwnSection, Document::object_t()))
+    model.config.set(key, Json(value), kOwnSection);
 }
 
 bool is_timm(const Document& config) { return config.contains("architecture"); }
@@ -59,25 +69,26 @@ void read_timm(const Document& document, Checkpoint& model) {
   const Document arguments = document.value("model_args", Document::object());
   // These show in the tensors, are read below, or matter only in training.
   static const std::set<std::string> kKnown{
-      "img_size",    "patch_size",     "in_chans",    "embed_dim",   "depth",          "num_heads",
-      "mlp_ratio",   "qkv_bias",       "init_values", "class_token", "reg_tokens",     "fc_norm",
-      "global_pool", "no_embed_class", "num_classes", "drop_rate",   "drop_path_rate", "dynamic_img_size"};
+      "img_size",    "patch_size",  "in_chans",       "embed_dim",        "depth",    "num_heads",   "mlp_ratio",
+      "qkv_bias",    "init_values", "class_token",    "reg_tokens",       "fc_norm",  "global_pool", "no_embed_class",
+      "num_classes", "drop_rate",   "drop_path_rate", "dynamic_img_size", "act_layer"};
   for (const auto& argument : arguments.items()) {
     if (!kKnown.contains(argument.key())) fail("timm's option `{}` is not supported", argument.key());
   }
   set("model.num_heads", arguments.value("num_heads", timm_heads(document.at("architecture"))));
   set("model.layer_norm_eps", 1e-6);
-  set("model.activation", "gelu");
+  set("model.activation", arguments.value("act_layer", "gelu"));
   const std::string pool = arguments.value("global_pool", document.value("global_pool", "token"));
   if (pool != "token" && pool != "avg") fail("timm's pooling `{}` is not supported", pool);
-  if (pool == "avg") set("model.pool", "mean");
+  if (pool == "avg" || arguments.contains("global_pool")) set("model.pool", pool == "avg" ? "mean" : "class");
 
   const Document& input = document.contains("pretrained_cfg") ? document["pretrained_cfg"] : document;
   if (input.at("input_size").at(1) != input.at("input_size").at(2)) fail("only square inputs are supported");
   set("model.image_size", input["input_size"][1]);
   const std::string mode = input.value("crop_mode", "center");
-  if (mode != "center" && mode != "squash") fail("timm's crop mode `{}` is not supported", mode);
-  set("preprocess.resize", mode == "center" ? "crop" : "squash");
+  const auto* known = std::ranges::find(kTimmCropModes, mode);
+  if (known == kTimmCropModes.end()) fail("timm's crop mode `{}` is not supported", mode);
+  set("preprocess.resize", std::array{"squash", "crop", "pad"}.at(known - kTimmCropModes.begin()));
   set("preprocess.crop_fraction", input.value("crop_pct", 0.875));
   set("preprocess.crop_rounding", "even");
   set("preprocess.interpolation", input.value("interpolation", "bicubic"));
@@ -155,7 +166,19 @@ void read_transformers(const Document& document, const fs::path& folder, Checkpo
 void read_folder_config(const fs::path& folder, Checkpoint& model) {
   with_document(folder / "config.json", [&](const Document& document) {
     is_timm(document) ? read_timm(document, model) : read_transformers(document, folder, model);
+    read_own_section(document, model);
   });
+}
+
+bool read_embedded_config(const Json& metadata, Checkpoint& model) {
+  const Json text = metadata.contains("config") ? metadata["config"] : Json();
+  if (!text.is_string() || !Document::parse(text.get<std::string>(), nullptr, false).contains(kOwnSection))
+    return false;
+  with_text("its config", text, [&](const Document& document) {
+    read_timm(document, model);
+    read_own_section(document, model);
+  });
+  return true;
 }
 
 void check_family(const fs::path& folder) {

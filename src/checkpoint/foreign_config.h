@@ -9,6 +9,9 @@ namespace vit {
 /// family or an option that would compute something else.
 void read_folder_config(const fs::path& folder, Checkpoint& model);
 
+/// The same from the timm config that `vit export` puts into a safetensors file's metadata. False if it has none.
+bool read_embedded_config(const Json& metadata, Checkpoint& model);
+
 /// The same refusal from config.json alone, before any weights are fetched.
 void check_family(const fs::path& folder);
 

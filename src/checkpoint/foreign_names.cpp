@@ -11,36 +11,55 @@ namespace {
 /// Substrings and what replaces them, in order. `^` marks the start of a name.
 using Rules = std::vector<std::pair<std::string_view, std::string_view>>;
 
-Rules rules_for(Naming naming) {
-  switch (naming) {
-    case Naming::transformers:
-      return {{"^vit.", "^"},
-              {"^deit.", "^"},
-              {"^dinov2.", "^"},
-              {"^dinov2_with_registers.", "^"},
-              {"^embeddings.patch_embeddings.projection.", "^patch_embed.proj."},
+/// As transformers saves them. These also serve in reverse.
+Rules saved_names(bool dinov2) {
+  Rules rules{{"^embeddings.patch_embeddings.projection.", "^patch_embed.proj."},
               {"^embeddings.position_embeddings", "^pos_embed"},
               {"^embeddings.distillation_token", "^dist_token"},
               {"^embeddings.register_tokens", "^reg_token"},
-              {"^embeddings.", "^"},
+              {"^embeddings.cls_token", "^cls_token"},
+              {"^embeddings.mask_token", "^mask_token"},
               {"^encoder.layer.", "^blocks."},
-              {"^layers.", "^blocks."},
-              {".layernorm_before.", ".norm1."},
-              {".layernorm_after.", ".norm2."},
-              {".attention.attention.", ".attn."},
               {".attention.output.dense.", ".attn.proj."},
-              {".attention.q_proj.", ".attn.query."},
-              {".attention.k_proj.", ".attn.key."},
-              {".attention.v_proj.", ".attn.value."},
-              {".attention.o_proj.", ".attn.proj."},
-              {".intermediate.dense.", ".mlp.fc1."},
-              {".output.dense.", ".mlp.fc2."},
+              {".attention.attention.", ".attn."},
               {".layer_scale1.lambda1", ".ls1.gamma"},
               {".layer_scale2.lambda1", ".ls2.gamma"},
               {"^layernorm.", "^norm."},
               {"^classifier.", "^head."},
-              {"^cls_classifier.", "^head."},
               {"^distillation_classifier.", "^head_dist."}};
+  if (dinov2) return rules;  // Which shares the rest with timm.
+  rules.insert(rules.end(), {{".layernorm_before.", ".norm1."},
+                             {".layernorm_after.", ".norm2."},
+                             {".intermediate.dense.", ".mlp.fc1."},
+                             {".output.dense.", ".mlp.fc2."}});
+  return rules;
+}
+
+std::string renamed(const std::string& original, const Rules& rules) {
+  std::string name = "^" + original;
+  for (const auto& [from, to] : rules) {
+    if (const size_t at = name.find(from); at != std::string::npos) name.replace(at, from.size(), to);
+  }
+  return name.substr(1);
+}
+
+Rules rules_for(Naming naming) {
+  switch (naming) {
+    case Naming::transformers: {
+      Rules rules{{"^vit.", "^"},
+                  {"^deit.", "^"},
+                  {"^dinov2.", "^"},
+                  {"^dinov2_with_registers.", "^"},
+                  {"^cls_classifier.", "^head."},
+                  // As it holds them in memory.
+                  {"^layers.", "^blocks."},
+                  {".attention.q_proj.", ".attn.query."},
+                  {".attention.k_proj.", ".attn.key."},
+                  {".attention.v_proj.", ".attn.value."},
+                  {".attention.o_proj.", ".attn.proj."}};
+      std::ranges::copy(saved_names(false), std::back_inserter(rules));
+      return rules;
+    }
     case Naming::torchvision:
       return {{"^conv_proj.", "^patch_embed.proj."},
               {"^class_token", "^cls_token"},
@@ -109,13 +128,28 @@ RenamedWeights to_timm_names(StateDict weights) {
   RenamedWeights result{naming_of(weights)};
   const Rules rules = rules_for(result.naming);
   for (const auto& [original, tensor] : weights) {
-    std::string name = "^" + original;
-    for (const auto& [from, to] : rules) {
-      if (const size_t at = name.find(from); at != std::string::npos) name.replace(at, from.size(), to);
-    }
-    if (name != "^mask_token" && !name.starts_with("^pooler.")) result.weights[name.substr(1)] = tensor;
+    const std::string name = renamed(original, rules);
+    if (name != "mask_token" && !name.starts_with("pooler.")) result.weights[name] = tensor;
   }
   join_qkv(result.weights);
+  return result;
+}
+
+StateDict to_transformers_names(const StateDict& weights, const std::string& family) {
+  Rules rules{{"^fc_norm.", "^norm."}};
+  if (family == "deit") rules.emplace_back("^head.", "^cls_classifier.");
+  for (const auto& [theirs, ours] : saved_names(family.starts_with("dinov2"))) rules.emplace_back(ours, theirs);
+  StateDict result;
+  for (const auto& [original, tensor] : weights) {
+    const std::string name = (original.starts_with("head") ? "" : family + ".") + renamed(original, rules);
+    if (name.find(".qkv.") == std::string::npos) {
+      result[name] = tensor;
+      continue;
+    }
+    const auto thirds = tensor.chunk(3);
+    auto third = thirds.begin();
+    for (const auto* part : {".query.", ".key.", ".value."}) result[renamed(name, {{".qkv.", part}})] = *third++;
+  }
   return result;
 }
 

@@ -15,4 +15,7 @@ struct RenamedWeights {
 /// classifier uses. What it does not know keeps its name, for strict loading to report.
 RenamedWeights to_timm_names(StateDict weights);
 
+/// The reverse, for the family of that `model_type`.
+StateDict to_transformers_names(const StateDict& weights, const std::string& family);
+
 }  // namespace vit

@@ -54,6 +54,15 @@ void read_shapes(const StateDict& weights, Config& config) {
   }
 }
 
+/// transformers' DINOv2 head always reads the patches too, so an export fills that half with zeros.
+void drop_unused_half(StateDict& weights) {
+  if (!weights.contains("head.weight") || !weights.contains("cls_token")) return;
+  const int64_t width = required(weights, "cls_token", 3).size(2);
+  const Tensor head = required(weights, "head.weight", 2);
+  if (head.size(1) == 2 * width && !head.slice(1, width).any().item<bool>())
+    weights["head.weight"] = head.slice(1, 0, width);
+}
+
 /// Libraries differ in which leading tokens have positions. Moves to this model's way, and returns the grid's side.
 int64_t align_positions(StateDict& weights, const ModelSettings& settings) {
   const Tensor positions = required(weights, "pos_embed", 3).to(at::kFloat);
@@ -130,15 +139,17 @@ void name_classes(Checkpoint& model, const Config& user) {
 
 }  // namespace
 
-Checkpoint import_model(StateDict weights, const fs::path& folder, const Config& user) {
+Checkpoint import_model(TensorFile file, const fs::path& folder, const Config& user) {
   Checkpoint model;
-  if (!folder.empty()) read_folder_config(folder, model);
-  RenamedWeights renamed = to_timm_names(std::move(weights));
+  const bool embedded = read_embedded_config(file.values, model);
+  if (!embedded && !folder.empty()) read_folder_config(folder, model);
+  RenamedWeights renamed = to_timm_names(std::move(file.tensors));
   model.weights = std::move(renamed.weights);
+  drop_unused_half(model.weights);
   read_shapes(model.weights, model.config);
   const ModelSettings& settings = model.config.settings.model;
   const int64_t grid = align_positions(model.weights, settings);
-  if (folder.empty()) {
+  if (!embedded && folder.empty()) {
     model.config.set("model.image_size", grid * settings.patch_size, kOrigin);
     assume_defaults(renamed.naming, model.config, user);
   }

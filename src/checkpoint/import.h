@@ -6,7 +6,7 @@ namespace vit {
 
 /// A model from another library's weights. `folder`, if not empty, holds its config.json. What neither that nor the
 /// tensors say comes from `user`.
-Checkpoint import_model(StateDict weights, const fs::path& folder, const Config& user);
+Checkpoint import_model(TensorFile file, const fs::path& folder, const Config& user);
 
 /// The side of the grid of patches that the weights have positions for.
 int64_t grid_of_positions(const StateDict& weights, const ModelSettings& settings);

@@ -68,7 +68,7 @@ Checkpoint open_model(const fs::path& file, const Config& user) {
     // A config.json describes the weights of the usual names only: a stray one may lie beside any download.
     const bool described =
         std::ranges::count(kWeightFiles, file.filename()) > 0 && fs::exists(file.parent_path() / "config.json");
-    return import_model(std::move(contents.tensors), described ? fs::absolute(file).parent_path() : "", user);
+    return import_model(std::move(contents), described ? fs::absolute(file).parent_path() : "", user);
   });
 }
 

@@ -37,7 +37,6 @@ class RunFolder {
   ~RunFolder();
 
   const fs::path& path() const { return path_; }
-  fs::path operator/(const char* file) const { return path_ / file; }
   fs::path checkpoint_path(int64_t step) const;
   void keep_checkpoints(int64_t count, int64_t newest_step) const;
 

@@ -10,16 +10,19 @@ namespace {
 
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 
-std::map<std::string, SafeTensor> read_entries(std::string_view header, std::string_view data) {
+SafeTensors read_entries(std::string_view header, std::string_view data) {
   const auto shallow = [](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
     if (depth > 3) fail("its safetensors header is nested too deep");
     return true;
   };
   const auto entries = nlohmann::json::parse(header, shallow);
-  std::map<std::string, SafeTensor> tensors;
+  SafeTensors result;
   std::vector<std::pair<uint64_t, uint64_t>> extents;
   for (const auto& [name, entry] : entries.get_ref<const nlohmann::json::object_t&>()) {
-    if (name == "__metadata__") continue;
+    if (name == "__metadata__") {
+      if (!entry.is_null()) entry.get_to(result.metadata);
+      continue;
+    }
     const auto whole_numbers = [&](const char* key) {
       std::vector<int64_t> numbers;
       for (const auto& number : entry.at(key)) {
@@ -32,8 +35,8 @@ std::map<std::string, SafeTensor> read_entries(std::string_view header, std::str
     if (offsets.size() != 2 || offsets[0] > offsets[1]) fail("`{}` has bad data_offsets", name);
     if (offsets[1] > std::ssize(data)) fail("the file is cut off");
     extents.emplace_back(offsets[0], offsets[1]);
-    tensors[name] = {entry.at("dtype").get<std::string>(), whole_numbers("shape"),
-                     data.substr(offsets[0], offsets[1] - offsets[0])};
+    result.tensors[name] = {entry.at("dtype").get<std::string>(), whole_numbers("shape"),
+                            data.substr(offsets[0], offsets[1] - offsets[0])};
   }
   std::ranges::sort(extents);
   extents.emplace_back(data.size(), data.size());
@@ -42,12 +45,12 @@ std::map<std::string, SafeTensor> read_entries(std::string_view header, std::str
     if (begin != reached) fail("its tensors overlap or leave gaps");
     reached = end;
   }
-  return tensors;
+  return result;
 }
 
 }  // namespace
 
-std::map<std::string, SafeTensor> read_safetensors(std::string_view file) {
+SafeTensors read_safetensors(std::string_view file) {
   uint64_t length = 0;
   file.remove_prefix(file.copy(reinterpret_cast<char*>(&length), sizeof(length)));
   if (length > kMaxHeaderBytes) fail("its safetensors header is larger than {} bytes", kMaxHeaderBytes);

@@ -14,7 +14,12 @@ struct SafeTensor {
   std::string_view bytes;  ///< Within the file.
 };
 
+struct SafeTensors {
+  std::map<std::string, std::string> metadata;
+  std::map<std::string, SafeTensor> tensors;
+};
+
 /// Reads the header, and checks that its entries tile the rest of the file exactly.
-std::map<std::string, SafeTensor> read_safetensors(std::string_view file);
+SafeTensors read_safetensors(std::string_view file);
 
 }  // namespace vit

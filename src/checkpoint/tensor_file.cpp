@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/protobuf.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "checkpoint/pickle.h"
@@ -129,8 +130,9 @@ TensorFile read_tensor_file(const fs::path& path) {
     const std::string_view bytes = mapped->bytes();
     try {
       if (bytes.size() > 8 && bytes[8] == '{' && !bytes.starts_with("PK\3\4")) {
-        TensorFile result;
-        for (const auto& [name, tensor] : read_safetensors(bytes)) {
+        const SafeTensors contents = read_safetensors(bytes);
+        TensorFile result{contents.metadata};
+        for (const auto& [name, tensor] : contents.tensors) {
           result.tensors[name] = flat_tensor(tensor.bytes, scalar_type(tensor.dtype), mapped).view(tensor.shape);
         }
         return result;
@@ -179,6 +181,25 @@ void write_torch_archive(const fs::path& path, const TensorFile& file) {
   zip.writeRecord(kChecksumRecord, sum.data(), sum.size());
   zip.writeEndOfFile();
   if (error) std::rethrow_exception(error);
+  out.commit();
+}
+
+void write_safetensors(const fs::path& path, const TensorFile& file) {
+  Json entries{{"__metadata__", file.values}};
+  size_t offset = 0;
+  for (const auto& [name, tensor] : file.tensors) {
+    entries[name] = {
+        {"dtype", "F32"}, {"shape", tensor.sizes().vec()}, {"data_offsets", {offset, offset + tensor.nbytes()}}};
+    offset += tensor.nbytes();
+  }
+  std::string header = entries.dump();
+  header.resize(round_up(std::ssize(header), 8), ' ');
+  AtomicFile out(path);
+  out.append(std::string(bytes_of(uint64_t{header.size()})) + header);
+  for (const auto& [name, tensor] : file.tensors) {
+    const Tensor dense = tensor.contiguous();
+    out.append({reinterpret_cast<const char*>(dense.const_data_ptr<float>()), dense.nbytes()});
+  }
   out.commit();
 }
 

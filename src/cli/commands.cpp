@@ -3,9 +3,12 @@
 #include <atomic>
 #include <csignal>
 #include <iostream>
+#include <thread>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/random.h"
+#include "base/ranks.h"
 #include "base/text.h"
 #include "cli/inputs.h"
 #include "cli/npy.h"
@@ -15,6 +18,8 @@ namespace vit::cli {
 namespace {
 
 constexpr int kJsonTopK = 5;
+constexpr std::chrono::seconds kTimeToSave{60};
+constexpr std::chrono::seconds kTimeToFailAlike{3};
 
 std::atomic<int> received_signal = 0;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 
@@ -28,33 +33,62 @@ void catch_stop_signals() {
   sigaction(SIGINT, &action, nullptr);
 }
 
+const std::string& path_of(const Picture& picture) { return std::get<std::string>(picture); }
+
+void prepare_heat_map_folder(const Request& request) {
+  for (const std::string& input : request.inputs) {
+    if (fs::is_directory(input) && is_inside(request.explain, input))
+      fail<UsageError>("--explain {}: the heat maps would be among the inputs; choose another folder", request.explain);
+  }
+  make_folder(request.explain);
+}
+
+HeatMap write_heat_map(const Classifier& classifier, const std::string& path, const Prediction& prediction,
+                       const fs::path& folder) {
+  constexpr size_t kLongestStem = 200;
+  Explanation explanation = classifier.explain(path, prediction.top[0].label);
+  // The hash keeps files of one name from different folders apart.
+  const fs::path file = folder / fmt::format("{}-{:010x}.jpg", fs::path(path).stem().string().substr(0, kLongestStem),
+                                             hash_bytes(absolute_path(path).native()) >> 24);
+  write_file(file, explanation.jpeg, false);
+  return {file, explanation.grid, std::move(explanation.heat)};
+}
+
 }  // namespace
 
-void print_error(std::string_view message) {
+int give_up(std::string_view message, int status) {
+  // The first process usually meets the same error, or has a checkpoint to finish, and then ends the others.
+  if (!ranks::is_first()) std::this_thread::sleep_for(status >= kSignalBase ? kTimeToSave : kTimeToFailAlike);
   clear_progress_bar();
-  std::cerr << "vit: " + printable(message) + "\n";
+  std::cerr << fmt::format("vit: {}{}\n", ranks::is_first() ? "" : fmt::format("rank {}: ", ranks::place().rank),
+                           printable(message));
+  ranks::abort(status);
+  return status;
 }
 
 int run_train(const Request& request) {
   catch_stop_signals();
   try {
-    print_training(train({.config = request.load.config,
-                          .runtime = request.load.runtime,
-                          .out = request.out,
-                          .resume = request.resume,
-                          .command = request.command_line,
-                          .on_progress = request.load.on_progress,
-                          .should_stop = [] { return received_signal != 0; }}),
-                   request.format);
+    const TrainResult result = train({.config = request.load.config,
+                                      .runtime = request.load.runtime,
+                                      .out = request.out,
+                                      .resume = request.resume,
+                                      .alone = request.alone,
+                                      .command = request.command_line,
+                                      .on_progress = request.load.on_progress,
+                                      .should_stop = [] { return received_signal != 0; }});
+    if (ranks::is_first()) print_training(result, request.format);
     return kDone;
   } catch (const Stopped& stop) {
-    print_error(stop.what());
-    return kSignalBase + received_signal;
+    // Another process may have had the signal.
+    return give_up(stop.what(), kSignalBase + (received_signal != 0 ? received_signal.load() : SIGTERM));
   }
 }
 
 int run_eval(const Request& request) {
-  print_evaluation(Classifier(request.load).evaluate(request.data, request.split), request.format);
+  print_evaluation(
+      Classifier(request.load).evaluate({request.data, request.split, request.report, request.command_line}),
+      request.format);
   return kDone;
 }
 
@@ -62,18 +96,36 @@ int run_predict(const Request& request) {
   const Classifier classifier(request.load);
   const int usual_top_k = request.format == Format::json ? kJsonTopK : 1;
   int status = kDone;
+  if (!request.explain.empty()) prepare_heat_map_folder(request);
   print_prediction_header(request.format);
-  for_each_portion(request.inputs, [&](std::span<const std::string> paths) {
-    const auto predictions = classifier.predict(paths, request.top_k > 0 ? request.top_k : usual_top_k);
-    for (size_t i = 0; i < paths.size(); ++i) {
-      print_prediction(paths[i], predictions[i], request.min_confidence, request.format);
+  for_each_portion(classifier, request.inputs, [&](const std::vector<Picture>& pictures) {
+    const auto predictions = classifier.predict_batch(pictures, request.top_k > 0 ? request.top_k : usual_top_k);
+    std::vector<HeatMap> heat_maps(pictures.size());
+    parallel_for(request.explain.empty() ? 0 : std::ssize(pictures), [&](int64_t i) {
+      if (predictions[i].error.empty())
+        heat_maps[i] = write_heat_map(classifier, path_of(pictures[i]), predictions[i], request.explain);
+    });
+    for (size_t i = 0; i < pictures.size(); ++i) {
+      print_prediction(path_of(pictures[i]), predictions[i], heat_maps[i], request.min_confidence, request.format);
       if (predictions[i].error.empty()) continue;
-      log::warn("cannot read {}: {}", paths[i], predictions[i].error);
+      log::warn("cannot read {}: {}", path_of(pictures[i]), predictions[i].error);
       status = kSomeUnreadable;
     }
     flush_output();
   });
   return status;
+}
+
+int run_audit(const Request& request) {
+  print_audit(audit({request.load.config, request.load.runtime, request.report, request.load.on_progress}),
+              request.report, request.format);
+  return kDone;
+}
+
+int run_export(const Request& request) {
+  Classifier(request.load).export_to(request.out, request.export_format);
+  print_export(request.out, request.format);
+  return kDone;
 }
 
 int run_embed(const Request& request) {
@@ -84,14 +136,15 @@ int run_embed(const Request& request) {
   NpyWriter features(request.out, classifier.feature_count());
   AtomicFile list(list_path);
   int64_t skipped = 0;
-  for_each_portion(request.inputs, [&](std::span<const std::string> paths) {
-    const auto embeddings = classifier.embed(paths);
-    for (size_t i = 0; i < paths.size(); ++i) {
+  for_each_portion(classifier, request.inputs, [&](const std::vector<Picture>& pictures) {
+    const auto embeddings = classifier.embed_batch(pictures);
+    for (size_t i = 0; i < pictures.size(); ++i) {
+      const std::string& path = path_of(pictures[i]);
       if (embeddings[i].error.empty()) {
         features.add(embeddings[i].features);
-        list.append((paths[i].find('\n') == std::string::npos ? paths[i] : printable(paths[i])) + "\n");
+        list.append((path.find('\n') == std::string::npos ? path : printable(path)) + "\n");
       } else {
-        log::warn("cannot read {}: {}", paths[i], embeddings[i].error);
+        log::warn("cannot read {}: {}", path, embeddings[i].error);
         ++skipped;
       }
     }

@@ -15,7 +15,11 @@ struct Request {
   std::string split;
   std::string out;
   bool resume = false;
+  bool alone = false;
   std::string command_line;
+  std::string report;
+  std::string explain;
+  ExportFormat export_format = ExportFormat::onnx;
   std::vector<std::string> inputs;
   int top_k = 0;  ///< 0 for the format's default.
   double min_confidence = 0;
@@ -24,9 +28,12 @@ struct Request {
 int run_train(const Request& request);
 int run_eval(const Request& request);
 int run_predict(const Request& request);
+int run_audit(const Request& request);
+int run_export(const Request& request);
 int run_embed(const Request& request);
 int run_info(const Request& request);
 
-void print_error(std::string_view message);
+/// Prints the message, ends any other processes of the run, and returns `status`.
+int give_up(std::string_view message, int status);
 
 }  // namespace vit::cli

@@ -5,26 +5,25 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/parallel.h"
-#include "vit/classifier.h"
 
 namespace vit::cli {
 
-void for_each_portion(const std::vector<std::string>& inputs,
-                      const std::function<void(std::span<const std::string>)>& use) {
+void for_each_portion(const Classifier& classifier, const std::vector<std::string>& inputs,
+                      const std::function<void(const std::vector<Picture>&)>& use) {
   constexpr size_t kImagesPerThread = 128;
-  std::vector<std::string> waiting;
+  std::vector<Picture> waiting;
   bool any = false;
   const auto hand_over = [&] {
     if (!waiting.empty()) use(waiting);
     waiting.clear();
   };
   const auto add = [&](const std::string& input) {
-    std::vector<std::string> images = find_images(input);
+    std::vector<std::string> images = classifier.find_images(input);
     if (images.empty() && inputs.size() == 1 && inputs[0] != "-") fail("{}: there are no images in it", input);
     if (images.empty()) log::warn("{}: there are no images in it", input);
     for (std::string& image : images) {
       any = true;
-      waiting.push_back(std::move(image));
+      waiting.emplace_back(std::move(image));
       if (waiting.size() >= kImagesPerThread * thread_count()) hand_over();
     }
   };

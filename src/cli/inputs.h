@@ -1,15 +1,14 @@
 #pragma once
 
 #include <functional>
-#include <span>
-#include <string>
-#include <vector>
+
+#include "vit/classifier.h"
 
 namespace vit::cli {
 
 /// Hands over the images that `inputs` name (files, folders, or `-` for paths on standard input) in order, in portions
 /// that are large enough to keep every thread busy. A path that is typed or piped in alone is not held back.
-void for_each_portion(const std::vector<std::string>& inputs,
-                      const std::function<void(std::span<const std::string>)>& use);
+void for_each_portion(const Classifier& classifier, const std::vector<std::string>& inputs,
+                      const std::function<void(const std::vector<Picture>&)>& use);
 
 }  // namespace vit::cli

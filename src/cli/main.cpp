@@ -1,8 +1,8 @@
 #include <CLI/CLI.hpp>
+#include <span>
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/progress_bar.h"
@@ -36,6 +36,7 @@ class Parser {
     eval.add_option("DATA", request_.data, "Labelled images; by default the run's own evaluation split");
     eval.add_option("--split", request_.split, "Which part of the data")
         ->check(CLI::IsMember({"train", "val", "test"}));
+    add_report(eval);
 
     CLI::App& predict = add_model_command("predict", run_predict, "Name the class of each image",
                                           "vit predict new-photos/ --csv > labels.csv");
@@ -48,10 +49,29 @@ class Parser {
                "--csv", [this] { request_.format = Format::csv; }, "Print path,label,confidence,error")
         ->excludes("--json", "--top-k");
 
+    predict.add_option("--explain", request_.explain, "Write a heat map of each image's evidence there")
+        ->type_name("DIR");
+
+    CLI::App& audit = add_command("audit", run_audit, "Find duplicates, wrong labels and unreadable files",
+                                  "vit audit photos/ --report audit.html");
+    add_data(audit);
+    add_setting(audit, "--pretrained", "MODEL", "model.pretrained", "The backbone that checks the labels");
+    add_report(audit);
+
     CLI::App& embed = add_model_command("embed", run_embed, "Write each image's features to a NumPy file",
                                         "vit embed photos/ --ckpt facebook/dinov2-small --out features.npy");
     add_inputs(embed);
     embed.add_option("--out", request_.out, "FILE.npy; the paths go to FILE.paths.txt")->required();
+
+    CLI::App& exporter = add_model_command("export", run_export, "Write a model for ONNX Runtime, timm or transformers",
+                                           "vit export --format onnx --out model.onnx");
+    const std::map<std::string, ExportFormat> formats{
+        {"onnx", ExportFormat::onnx}, {"safetensors", ExportFormat::safetensors}, {"hf", ExportFormat::hf}};
+    const auto choose = [this, formats](const std::string& name) { request_.export_format = formats.at(name); };
+    exporter.add_option_function<std::string>("--format", choose)->check(CLI::IsMember(formats))->required();
+    exporter.add_option("--out", request_.out, "FILE.onnx, FILE.safetensors, or a folder")
+        ->type_name("PATH")
+        ->required();
 
     add_model_command("info", run_info, "Describe this machine's path and a model", "vit info --ckpt final.pt");
   }
@@ -74,7 +94,7 @@ class Parser {
     }
     std::ranges::copy(flag_overrides_, std::back_inserter(request_.load.config.overrides));
     request_.command_line = command_line(arguments);
-    log::set_quiet(quiet_);
+    set_quiet(quiet_);
     if (!quiet_) request_.load.on_progress = make_progress_bar();
     const int status = chosen_(request_);
     flush_output();
@@ -115,22 +135,32 @@ class Parser {
     command.add_option("INPUT", request_.inputs, "Images, folders, or - for paths on standard input")->required();
   }
 
+  void add_report(CLI::App& command) {
+    command.add_option("--report", request_.report, "Also write a page with pictures")->type_name("FILE.html");
+  }
+
+  void add_setting(CLI::App& command, const char* flag, const char* type, const std::string& key, const char* help) {
+    const auto assign = [this, key](const std::string& value) { flag_overrides_.push_back(key + "=" + value); };
+    command.add_option_function<std::string>(flag, assign, fmt::format("{} ({})", help, key))->type_name(type);
+  }
+
+  void add_data(CLI::App& command) {
+    add_setting(command, "DATA", "", "data.path", "Class folders, train/ and val/, a list or an archive");
+    add_setting(command, "--eval-data", "DATA", "data.eval_path", "Evaluation images that are kept elsewhere");
+  }
+
   void add_train() {
     CLI::App& train = add_command("train", run_train, "Train a classifier", "vit train photos/");
-    const auto setting = [&](const char* flag, const char* type, const std::string& key, const char* help) {
-      const auto assign = [this, key](const std::string& value) { flag_overrides_.push_back(key + "=" + value); };
-      train.add_option_function<std::string>(flag, assign, fmt::format("{} ({})", help, key))->type_name(type);
-    };
-    setting("DATA", "", "data.path", "Class folders, train/ and val/, a list or an archive");
-    setting("--eval-data", "DATA", "data.eval_path", "Report on this instead of a split");
-    setting("--pretrained", "MODEL", "model.pretrained", "Weights to start from");
-    setting("--epochs", "N", "train.epochs", "Passes over the data");
-    setting("--batch-size", "N", "train.batch_size", "Images per step");
-    setting("--lr", "X", "train.lr", "Peak learning rate");
-    setting("--seed", "N", "train.seed", "Seed of all but the split");
-    setting("--max-steps", "N", "train.max_steps", "End early, as finished");
-    setting("--time-limit", "10m", "train.time_limit", "Fit the schedule to this time");
+    add_data(train);
+    add_setting(train, "--pretrained", "MODEL", "model.pretrained", "Weights to start from");
+    add_setting(train, "--epochs", "N", "train.epochs", "Passes over the data");
+    add_setting(train, "--batch-size", "N", "train.batch_size", "Images per step");
+    add_setting(train, "--lr", "X", "train.lr", "Peak learning rate");
+    add_setting(train, "--seed", "N", "train.seed", "Seed of all but the split");
+    add_setting(train, "--max-steps", "N", "train.max_steps", "End early, as finished");
+    add_setting(train, "--time-limit", "10m", "train.time_limit", "Fit the schedule to this time");
     train.add_option("--out", request_.out, "The run folder [a new one under runs/]")->type_name("DIR");
+    train.add_flag("--alone", request_.alone, "Under mpirun or srun, do not join the other processes");
     train.add_option("--resume", resume_folder_, "Continue DIR, --out, or the newest unfinished run")
         ->expected(0, 1)
         ->type_name("[DIR]");
@@ -167,10 +197,8 @@ int main(int argc, char** argv) {
   try {
     return Parser().run({argv, static_cast<size_t>(argc)});
   } catch (const vit::UsageError& error) {
-    print_error(error.what());
-    return kWrongUsage;
+    return give_up(error.what(), kWrongUsage);
   } catch (const std::exception& error) {
-    print_error(error.what());
-    return kFailed;
+    return give_up(error.what(), kFailed);
   }
 }

@@ -1,8 +1,10 @@
 #include "cli/print.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -14,7 +16,7 @@ using Json = nlohmann::ordered_json;
 
 /// A wider matrix would not fit a terminal; the commonest confusions stand in for it.
 constexpr size_t kLargestMatrix = 20;
-constexpr size_t kConfusionsShown = 15;
+constexpr int64_t kRowsShown = 15;
 
 template <class... Args>
 void line(fmt::format_string<Args...> text, Args&&... args) {
@@ -46,17 +48,49 @@ void print_confusion(const Evaluation& result, size_t name_width) {
       line("#{:<3}{:{}}{:>{}}", c + 1, name(c), name_width, fmt::join(result.confusion[c], ""), width);
     return;
   }
-  std::vector<std::tuple<int64_t, size_t, size_t>> mistakes;
-  for (size_t truth = 0; truth < classes; ++truth) {
-    for (size_t guess = 0; guess < classes; ++guess) {
-      if (truth != guess && result.confusion[truth][guess] > 0)
-        mistakes.emplace_back(-result.confusion[truth][guess], truth, guess);
-    }
-  }
-  std::ranges::sort(mistakes);
-  mistakes.resize(std::min(mistakes.size(), kConfusionsShown));
-  if (!mistakes.empty()) line("\nCommonest confusions (--json has the whole matrix)");
-  for (const auto& [count, truth, guess] : mistakes) line("{:6}  {} taken for {}", -count, name(truth), name(guess));
+  const auto confusions = commonest_confusions(result);
+  if (!confusions.empty()) line("\nCommonest confusions (--json has the whole matrix)");
+  for (const auto& [truth, guess, images] : confusions | std::views::take(kRowsShown))
+    line("{:6}  {} taken for {}", images, name(truth), name(guess));
+}
+
+/// A heading with the count, and the first few rows.
+template <class Item, class Describe>
+void print_findings(const char* title, const std::vector<Item>& items, const Describe& describe) {
+  line("\n{}: {}", title, items.empty() ? "none" : std::to_string(items.size()));
+  for (const Item& item : items | std::views::take(kRowsShown)) line("  {}", printable(describe(item)));
+  if (std::ssize(items) > kRowsShown) line("  and {} more, which --json lists", items.size() - kRowsShown);
+}
+
+template <class Item, class Describe>
+Json json_list(const std::vector<Item>& items, const Describe& describe) {
+  Json list = Json::array();
+  for (const Item& item : items) list.push_back(describe(item));
+  return list;
+}
+
+Json audit_json(const Audit& audit) {
+  const auto sets_where = [&](bool Duplicates::* property) {
+    Json sets = Json::array();
+    for (const Duplicates& set : audit.duplicates | std::views::filter(property)) sets.push_back(set.paths);
+    return sets;
+  };
+  const auto unreadable = [](const UnreadableFile& file) { return Json{{"path", file.path}, {"error", file.error}}; };
+  const auto suspect = [](const SuspectLabel& item) {
+    return Json{
+        {"path", item.path}, {"label", item.label}, {"suggested", item.suggested}, {"confidence", item.confidence}};
+  };
+  const auto tiny = [](const ClassSize& size) { return Json{{"label", size.label}, {"images", size.images}}; };
+  return {{"images", audit.images},
+          {"classes", audit.classes},
+          {"unreadable", json_list(audit.unreadable, unreadable)},
+          {"duplicates", json_list(audit.duplicates, [](const Duplicates& set) { return set.paths; })},
+          {"exact_duplicates", sets_where(&Duplicates::exact)},
+          {"duplicates_across_classes", sets_where(&Duplicates::across_classes)},
+          {"duplicates_across_splits", sets_where(&Duplicates::across_splits)},
+          {"labels_checked", audit.labels_checked},
+          {"suspect_labels", json_list(audit.suspect_labels, suspect)},
+          {"tiny_classes", json_list(audit.tiny_classes, tiny)}};
 }
 
 std::string plain_text(const Json& value) {
@@ -78,7 +112,8 @@ void print_training(const TrainResult& result, Format format) {
                 {"steps", result.steps},
                 {"accuracy", or_null(result.accuracy)},
                 {"images_per_second", result.images_per_second},
-                {"data_share", result.data_share}});
+                {"data_share", result.data_share},
+                {"report_seconds", result.report_seconds}});
     return;
   }
   if (result.accuracy) line("Accuracy {} on {} evaluation images", percent(result.accuracy), result.eval_images);
@@ -87,13 +122,15 @@ void print_training(const TrainResult& result, Format format) {
 
 void print_evaluation(const Evaluation& result, Format format) {
   if (format == Format::json) {
-    Json per_class = Json::array();
-    for (const ClassScore& score : result.per_class) {
-      per_class.push_back({{"label", score.label},
-                           {"images", score.images},
-                           {"precision", or_null(score.precision)},
-                           {"recall", or_null(score.recall)}});
-    }
+    const Json per_class = json_list(result.per_class, [](const ClassScore& score) {
+      return Json{{"label", score.label},
+                  {"images", score.images},
+                  {"precision", or_null(score.precision)},
+                  {"recall", or_null(score.recall)}};
+    });
+    const Json thresholds = json_list(result.thresholds, [](const Threshold& row) {
+      return Json{{"min_confidence", row.min_confidence}, {"images", row.images}, {"accuracy", or_null(row.accuracy)}};
+    });
     print_json({{"images", result.images},
                 {"skipped", result.skipped},
                 {"seen_in_training", result.seen_in_training},
@@ -101,7 +138,10 @@ void print_evaluation(const Evaluation& result, Format format) {
                 {"balanced_accuracy", result.balanced_accuracy},
                 {"accuracy_interval", {result.accuracy_low, result.accuracy_high}},
                 {"unseen_accuracy", or_null(result.unseen_accuracy)},
+                {"baseline_accuracy", result.baseline_accuracy},
                 {"loss", result.loss},
+                {"calibration_error", result.calibration_error},
+                {"thresholds", thresholds},
                 {"per_class", per_class},
                 {"confusion", result.confusion}});
     return;
@@ -130,7 +170,8 @@ void print_prediction_header(Format format) {
   if (format == Format::csv) line("path,label,confidence,error");
 }
 
-void print_prediction(const std::string& path, const Prediction& prediction, double min_confidence, Format format) {
+void print_prediction(const std::string& path, const Prediction& prediction, const HeatMap& heat_map,
+                      double min_confidence, Format format) {
   if (prediction.top.empty()) {
     if (format == Format::json) print_json({{"path", path}, {"error", prediction.error}});
     if (format == Format::csv) line("{},,,{}", text_cell(path), text_cell(prediction.error));
@@ -139,10 +180,14 @@ void print_prediction(const std::string& path, const Prediction& prediction, dou
   const auto& [label, confidence] = prediction.top.front();
   const bool sure = confidence >= min_confidence;
   if (format == Format::json) {
-    Json top = Json::array();
-    for (const auto& choice : prediction.top)
-      top.push_back({{"label", choice.label}, {"probability", choice.probability}});
-    print_json({{"path", path}, {"label", sure ? Json(label) : Json()}, {"confidence", confidence}, {"top", top}});
+    const Json top = json_list(prediction.top, [](const ClassProbability& choice) {
+      return Json{{"label", choice.label}, {"probability", choice.probability}};
+    });
+    Json answer{{"path", path}, {"label", sure ? Json(label) : Json()}, {"confidence", confidence}, {"top", top}};
+    if (!heat_map.file.empty()) answer["heat_map"] = heat_map.file;
+    for (int64_t i = 0; i < std::ssize(heat_map.heat); ++i)
+      answer["heat"][i / heat_map.grid].push_back(std::round(heat_map.heat[i] * 1e3) / 1e3);
+    print_json(answer);
   } else if (format == Format::csv) {
     line("{},{},{:.6f},", text_cell(path), sure ? text_cell(label) : "", confidence);
   } else {
@@ -150,6 +195,35 @@ void print_prediction(const std::string& path, const Prediction& prediction, dou
     for (const auto& choice : prediction.top)
       choices += fmt::format("\t{}\t{}", printable(choice.label), percent(choice.probability));
     line("{}{}{}", printable(path), sure ? "" : "\t(unsure)", choices);
+  }
+}
+
+void print_audit(const Audit& audit, const std::string& report, Format format) {
+  if (format == Format::json) {
+    print_json(audit_json(audit));
+    return;
+  }
+  line("{} images in {} classes", audit.images, audit.classes);
+  print_findings("Unreadable files", audit.unreadable,
+                 [](const UnreadableFile& file) { return file.path + ": " + file.error; });
+  print_findings("Sets of duplicates", audit.duplicates,
+                 [](const Duplicates& set) { return describe(set) + ": " + first_few(set.paths, 3); });
+  if (audit.labels_checked) {
+    print_findings("Suspect labels", audit.suspect_labels, [](const SuspectLabel& item) {
+      return fmt::format("{}: {}, but looks like {} ({})", item.path, item.label, item.suggested,
+                         percent(item.confidence));
+    });
+  }
+  print_findings("Tiny classes", audit.tiny_classes,
+                 [](const ClassSize& size) { return fmt::format("{}: {} to train on", size.label, size.images); });
+  line("\n{}", report.empty() ? "--report audit.html shows the pictures" : "The pictures are in " + printable(report));
+}
+
+void print_export(const std::string& path, Format format) {
+  if (format == Format::json) {
+    print_json({{"export", path}});
+  } else {
+    line("Wrote {}", printable(path));
   }
 }
 

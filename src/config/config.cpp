@@ -172,7 +172,9 @@ void Config::adopt(const Config& weights, const std::string& name) {
     if (!given(key) || (own[i].role == Role::architecture && own[i].get() == "auto")) {
       own[i].set(other[i].get());
     } else if (own[i].role == Role::architecture && own[i].get() != other[i].get()) {
-      refuse(key, fmt::format("is {}, but {} has {}", own[i].get().dump(), name, other[i].get().dump()));
+      refuse(key, fmt::format("is {}, but {} has {}. Pretrained weights bring their own architecture, so use a config "
+                              "that gives none, such as default.yaml",
+                              own[i].get().dump(), name, other[i].get().dump()));
     }
   }
 }

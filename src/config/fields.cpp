@@ -290,6 +290,9 @@ void declare(Table& t, AdaptSettings& s) {
         "Cross-validated accuracy above which no fine-tune is tried, unless `train.epochs` is given");
   t.add("reuse_activations", flag(s.reuse_activations),
         "Run the frozen blocks once rather than every epoch, which rules out augmentation");
+  t.add("patch_share", number(s.patch_share, kUpToOne),
+        "With reused activations, each step sees this share of an image's patches, but at least 64, mostly from one "
+        "region");
 }
 
 }  // namespace

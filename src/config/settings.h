@@ -151,6 +151,7 @@ struct AdaptSettings {
   int64_t blocks = kAuto;
   double good_enough = 0.98;
   bool reuse_activations = true;
+  double patch_share = 1;
 };
 
 struct Settings {

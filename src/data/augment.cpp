@@ -14,7 +14,7 @@ namespace {
 
 /// A random box with a share of the area in [smallest, largest] and an aspect ratio within `aspect` of square.
 /// Empty if ten tries do not fit.
-Box random_box(const Image& image, double smallest, double largest, double aspect, Random& random) {
+Box random_box(const Box& image, double smallest, double largest, double aspect, Random& random) {
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area = static_cast<double>(image.width * image.height) * random.uniform(smallest, largest);
     const double ratio = std::exp(random.uniform(-1, 1) * std::log(aspect));
@@ -26,7 +26,7 @@ Box random_box(const Image& image, double smallest, double largest, double aspec
   return {};
 }
 
-Box random_crop(const Image& image, double smallest, Random& random) {
+Box random_crop(const Box& image, double smallest, Random& random) {
   const Box box = random_box(image, smallest, 1, 4.0 / 3, random);
   const int64_t side = std::min(image.width, image.height);
   return box.width > 0 ? box : Box{(image.width - side) / 2, (image.height - side) / 2, side, side};
@@ -119,15 +119,7 @@ void trivial_augment(Image& image, Random& random) {
   }
 }
 
-void jitter_colour(const Image& image, double most, Random& random) {
-  constexpr std::array kAdjustments{adjust_brightness, adjust_contrast, adjust_saturation};
-  for (const int64_t which : random.permutation(kAdjustments.size())) {
-    kAdjustments.at(which)(image, static_cast<float>(random.uniform(1 - most, 1 + most)));
-  }
-}
-
-void erase_box(const Image& image, Random& random) {
-  const Box box = random_box(image, 0.02, 1.0 / 3, 1 / 0.3, random);
+void fill_with_noise(const Image& image, const Box& box, Random& random) {
   const int64_t length = box.width * image.channels;
   for (int64_t y = box.y; y < box.y + box.height; ++y) {
     for (int64_t i = 0; i < length; i += 8) {
@@ -139,24 +131,67 @@ void erase_box(const Image& image, Random& random) {
 
 }  // namespace
 
+Variation::Variation(int64_t source_width, int64_t source_height, int64_t side, const AugmentSettings& settings,
+                     Random& random)
+    : crop{0, 0, source_width, source_height} {
+  if (settings.crop_scale < 1) crop = random_crop(crop, settings.crop_scale, random);
+  if (const int64_t most = settings.crop_padding; most > 0) {
+    right = random.below(2 * most + 1) - most;
+    down = random.below(2 * most + 1) - most;
+  }
+  flip = random.chance(settings.flip);
+  if (const double most = settings.color_jitter; most > 0) {
+    for (const int64_t tone : random.permutation(3))
+      tones.emplace_back(static_cast<Tone>(tone), random.uniform(1 - most, 1 + most));
+  }
+  if (random.chance(settings.erase)) erased = random_box({0, 0, side, side}, 0.02, 1.0 / 3, 1 / 0.3, random);
+}
+
 Image augment(const Image& source, int64_t side, Interpolation interpolation, const AugmentSettings& settings,
               Random random) {
-  Image image = source;
-  if (settings.crop_scale < 1) {
-    image = resize(source, random_crop(source, settings.crop_scale, random), side, side, interpolation);
-  }
-  if (const int64_t most = settings.crop_padding; most > 0) {
-    const int64_t right = random.below(2 * most + 1) - most;
-    image = shifted(image, right, random.below(2 * most + 1) - most);
-  }
-  if (random.chance(settings.flip)) image = orient(image, 2);
+  const Variation variation(source.width, source.height, side, settings, random);
+  Image image = resize(source, variation.crop, side, side, interpolation);
+  if (variation.right != 0 || variation.down != 0) image = shifted(image, variation.right, variation.down);
+  if (variation.flip) image = orient(image, 2);
   if (!settings.trivial && settings.color_jitter == 0 && settings.erase == 0) return image;
 
   if (image.pixels == source.pixels) image = source.clone();
   if (settings.trivial) trivial_augment(image, random);
-  if (settings.color_jitter > 0) jitter_colour(image, settings.color_jitter, random);
-  if (random.chance(settings.erase)) erase_box(image, random);
+  constexpr std::array kAdjustments{adjust_brightness, adjust_contrast, adjust_saturation};
+  for (const auto& [tone, factor] : variation.tones) kAdjustments.at(static_cast<size_t>(tone))(image, factor);
+  fill_with_noise(image, variation.erased, random);
   return image;
+}
+
+std::vector<int64_t> patches_of_a_region(int64_t grid, int64_t count, Random random) {
+  constexpr double kBlur = 1.0 / 3;  // Of the region's edge, as a share of the side.
+  const auto side = static_cast<double>(grid);
+  const double x = random.uniform(0, side - 1);
+  const double y = random.uniform(0, side - 1);
+  std::vector<std::pair<double, int64_t>> by_distance;
+  for (int64_t row = 0; row < grid; ++row) {
+    for (int64_t column = 0; column < grid; ++column) {
+      const double distance =
+          std::max(std::abs(static_cast<double>(column) - x), std::abs(static_cast<double>(row) - y));
+      by_distance.emplace_back(distance + random.uniform(0, kBlur * side), row * grid + column);
+    }
+  }
+  std::ranges::nth_element(by_distance, by_distance.begin() + count - 1);
+  std::vector<int64_t> patches;
+  for (int64_t i = 0; i < count; ++i) patches.push_back(by_distance[i].second);
+  std::ranges::sort(patches);
+  return patches;
+}
+
+Image showing_only(const Image& image, int64_t patch_size, const std::vector<int64_t>& patches) {
+  Image result = Image::make(image.width, image.height, image.channels);
+  std::ranges::fill(result.bytes(), 128);
+  const int64_t grid = image.width / patch_size;
+  for (const int64_t patch : patches) {
+    const Box box{patch % grid * patch_size, patch / grid * patch_size, patch_size, patch_size};
+    paste(image, box, result, box.x, box.y);
+  }
+  return result;
 }
 
 Mix::Mix(const AugmentSettings& settings, int64_t side, Random random) {

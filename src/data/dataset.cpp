@@ -155,6 +155,17 @@ void Dataset::find_lists(const std::vector<Source>& others) {
 
 Part Dataset::part(Split split) { return read(splits_.at(split)); }
 
+std::optional<Part> Dataset::labelled_part(Split split) {
+  if (!has(split)) return std::nullopt;
+  try {
+    return part(split);
+  } catch (const Error& error) {
+    if (split != Split::test) throw;
+    log::warn("leaving out the test images: {}", error.what());
+    return std::nullopt;
+  }
+}
+
 Part Dataset::everything() {
   if (!has_splits()) return read(all_);
   Part whole{all_.root};

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "config/settings.h"
+#include "data/likeness.h"
 #include "data/source.h"
 
 namespace vit {
@@ -14,6 +15,8 @@ struct Sample {
   std::string group;  ///< Empty for none.
   int64_t class_index = -1;
   uint64_t hash = 0;  ///< Of the file's bytes, once it has been read.
+  Likeness likeness;
+  uint64_t burst = 0;  ///< The hash of a photo that it was probably taken with; 0 if that is not known.
 };
 
 /// Labelled images from one place.
@@ -37,6 +40,9 @@ class Dataset {
   bool has_splits() const { return !splits_.empty(); }
   Part part(Split split);
   Part everything();
+
+  /// Nothing if the split is missing, or is a test split without labels, as competitions ship them.
+  std::optional<Part> labelled_part(Split split);
 
  private:
   struct Folder {

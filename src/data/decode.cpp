@@ -3,51 +3,33 @@
 #include <libexif/exif-data.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "data/codecs.h"
+#include "data/signature.h"
 
 namespace vit {
 namespace {
 
 using namespace std::string_view_literals;
 
-enum class Format : uint8_t { unknown, jpeg, png, bmp_or_gif, pnm, webp, tiff, heif };
-
-Format format_of(std::string_view bytes) {
-  const auto has = [&](size_t offset, std::initializer_list<std::string_view> options) {
-    return offset < bytes.size() &&
-           std::ranges::any_of(options, [&](auto option) { return bytes.substr(offset).starts_with(option); });
-  };
-  if (has(0, {"\xff\xd8"})) return Format::jpeg;
-  if (has(0, {"\x89PNG"})) return Format::png;
-  if (has(0, {"GIF87a", "GIF89a"}) || (has(0, {"BM"}) && has(15, {"\0\0\0"sv}))) return Format::bmp_or_gif;
-  if (has(0, {"P1", "P2", "P3", "P4", "P5", "P6"}) && has(2, {"\n", "\r", " "})) return Format::pnm;
-  if (has(0, {"RIFF"}) && has(8, {"WEBP"})) return Format::webp;
-  if (has(0, {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv})) return Format::tiff;
-  if (has(4, {"ftyp"}) && has(8, {"hei", "hev", "mif1", "msf1", "avif", "avis"})) return Format::heif;
-  return Format::unknown;
-}
-
 codecs::Decoded run_codec(std::string_view bytes, int64_t wanted_side) {
   switch (format_of(bytes)) {
-    case Format::jpeg:
+    case ImageFormat::jpeg:
       return codecs::decode_jpeg(bytes, wanted_side);
-    case Format::png:
+    case ImageFormat::png:
       return codecs::decode_png(bytes);
-    case Format::bmp_or_gif:
+    case ImageFormat::bmp_or_gif:
       return codecs::decode_bmp_or_gif(bytes);
-    case Format::pnm:
+    case ImageFormat::pnm:
       return codecs::decode_pnm(bytes);
-    case Format::webp:
+    case ImageFormat::webp:
       return codecs::decode_webp(bytes);
-    case Format::tiff:
+    case ImageFormat::tiff:
       return codecs::decode_tiff(bytes);
-    case Format::heif:
+    case ImageFormat::heif:
       return codecs::decode_heif(bytes);
-    case Format::unknown:
+    case ImageFormat::unknown:
       break;
   }
   throw Error(bytes.empty() ? "the file is empty" : "not an image in a known format");
@@ -88,15 +70,6 @@ int codecs::exif_orientation(std::string_view exif) {
   const ExifByteOrder order = exif_data_get_byte_order(data.get());
   return entry->format == EXIF_FORMAT_LONG ? static_cast<int>(exif_get_long(entry->data, order))
                                            : exif_get_short(entry->data, order);
-}
-
-bool has_image_signature(std::string_view start) { return format_of(start) != Format::unknown; }
-
-bool has_image_extension(std::string_view path) {
-  constexpr std::array kExtensions{"jpg"sv,  "jpeg"sv, "jpe"sv, "jfif"sv, "png"sv, "webp"sv, "bmp"sv,  "gif"sv, "tif"sv,
-                                   "tiff"sv, "pnm"sv,  "ppm"sv, "pgm"sv,  "pbm"sv, "heic"sv, "heif"sv, "avif"sv};
-  const size_t dot = path.rfind('.');
-  return dot != std::string_view::npos && std::ranges::count(kExtensions, lowercase(path.substr(dot + 1))) > 0;
 }
 
 Image decode_image(std::string_view bytes, int64_t wanted_side) {

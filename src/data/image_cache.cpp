@@ -11,9 +11,8 @@ Image load_sample(Sample& sample, const Preprocessor& preprocessor) {
   return preprocessor.from_encoded(bytes);
 }
 
-void ImageCache::admit(Sample& sample, const Preprocessor& preprocessor) {
-  const Image image = load_sample(sample, preprocessor);
-  keep(sample.hash, preprocessor, image);
+void ImageCache::admit(const Sample& sample, const Image& picture, const Preprocessor& preprocessor) {
+  if (!full_) keep(sample.hash, preprocessor, preprocessor.from_rgb(picture));
 }
 
 Image ImageCache::get(const Sample& sample, const Preprocessor& preprocessor) {
@@ -34,7 +33,8 @@ Image ImageCache::get(const Sample& sample, const Preprocessor& preprocessor) {
 void ImageCache::keep(uint64_t hash, const Preprocessor& preprocessor, const Image& image) {
   constexpr int64_t kBookkeeping = 160;
   const std::scoped_lock lock(mutex_);
-  if (image.size() + kBookkeeping > room_) return;
+  full_ = image.size() + kBookkeeping > room_;
+  if (full_) return;
   // A copy holds the pixels alone, without whatever object produced them.
   if (shelf(preprocessor).try_emplace(hash, image.clone()).second) room_ -= image.size() + kBookkeeping;
 }

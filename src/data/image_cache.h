@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <mutex>
 
 #include "data/dataset.h"
@@ -17,8 +18,8 @@ class ImageCache {
  public:
   explicit ImageCache(int64_t bytes) : room_(bytes) {}
 
-  /// As load_sample, and keeps the image.
-  void admit(Sample& sample, const Preprocessor& preprocessor);
+  /// Preprocesses the sample's decoded picture and keeps it, if there is still room.
+  void admit(const Sample& sample, const Image& picture, const Preprocessor& preprocessor);
 
   /// For samples that were admitted once. The pixels are shared, so they must not be changed.
   Image get(const Sample& sample, const Preprocessor& preprocessor);
@@ -29,6 +30,7 @@ class ImageCache {
 
   std::mutex mutex_;
   int64_t room_;
+  std::atomic<bool> full_ = false;
   std::array<std::unordered_map<uint64_t, Image>, 2> images_;
 };
 

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "data/decode.h"
+#include "data/signature.h"
 
 namespace vit {
 namespace {

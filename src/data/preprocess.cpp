@@ -54,6 +54,22 @@ Image Preprocessor::from_rgb(const Image& rgb) const {
   return resize(large, centred(large, side_, side_, settings_.crop_rounding), side_, side_, settings_.interpolation);
 }
 
+std::vector<uint8_t> Preprocessor::pad_colour() const {
+  std::vector<uint8_t> colour(channels_);
+  for (size_t c = 0; c < colour.size(); ++c)
+    colour[c] =
+        static_cast<uint8_t>(std::clamp(std::lround(settings_.mean[c % settings_.mean.size()] * 255), 0L, 255L));
+  return colour;
+}
+
+View Preprocessor::view_of(const Image& picture) const {
+  if (settings_.resize == Resize::squash) return {settings_.crop_fraction, settings_.crop_fraction};
+  const auto [shorter, longer] = std::minmax(picture.width, picture.height);
+  const double side =
+      settings_.crop_fraction * static_cast<double>(settings_.resize == Resize::crop ? shorter : longer);
+  return {side / static_cast<double>(picture.width), side / static_cast<double>(picture.height)};
+}
+
 /// A square of `side`, or for `crop` a picture whose shorter side is that.
 Image Preprocessor::fitted(const Image& image, int64_t side) const {
   const Box whole{0, 0, image.width, image.height};
@@ -68,10 +84,8 @@ Image Preprocessor::fitted(const Image& image, int64_t side) const {
   const auto scaled = [&](int64_t length) { return std::max<int64_t>(1, (length * side + longer / 2) / longer); };
   const Image inner = resize(image, whole, scaled(image.width), scaled(image.height), settings_.interpolation);
   Image square = Image::make(side, side, channels_);
-  for (int64_t i = 0; i < square.size(); ++i) {  // The mean colour, which normalises to zero.
-    const double mean = settings_.mean[static_cast<size_t>(i) % settings_.mean.size()];
-    square.bytes()[i] = static_cast<uint8_t>(std::clamp(std::lround(mean * 255), 0L, 255L));
-  }
+  const auto colour = pad_colour();
+  for (int64_t i = 0; i < side * side; ++i) std::ranges::copy(colour, square.pixels.get() + i * channels_);
   const Box place = centred(square, inner.width, inner.height);
   paste(inner, {0, 0, inner.width, inner.height}, square, place.x, place.y);
   return square;

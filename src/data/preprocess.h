@@ -7,6 +7,12 @@
 
 namespace vit {
 
+/// The shares of a picture's width and height that a model's input spans, about the centre. Above 1 is padding.
+struct View {
+  double across = 1;
+  double down = 1;
+};
+
 /// Turns a picture into what a model, or its augmentation, is given. Every command goes through here.
 class Preprocessor {
  public:
@@ -21,8 +27,15 @@ class Preprocessor {
 
   bool gives_model_input() const { return source_side_ == 0; }
 
- private:
+  View view_of(const Image& picture) const;
+
+  /// The mean colour, which normalises to zero: a level for each channel.
+  std::vector<uint8_t> pad_colour() const;
+
+  /// The side that pictures are resized to, before any crop.
   int64_t resized_side() const;
+
+ private:
   Image fitted(const Image& image, int64_t side) const;
 
   int64_t side_;

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "data/decode.h"
+#include "data/signature.h"
 
 namespace vit {
 namespace {

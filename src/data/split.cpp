@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/random.h"
+#include "data/reading.h"
 
 namespace vit {
 namespace {
@@ -37,11 +38,16 @@ std::vector<uint64_t> family_keys(std::span<const Sample> samples) {
     }
     return key;
   };
+  const auto join = [&](uint64_t one, uint64_t other) {
+    const auto [low, high] = std::minmax({root(one), root(other)});
+    if (low != high) parent[high] = low;
+  };
   for (const Sample& sample : samples) {
-    if (sample.group.empty()) continue;
-    const uint64_t image = root(sample.hash | kImageBit);
-    const uint64_t group = root(hash_bytes(sample.group) & ~kImageBit);
-    if (image != group) parent[std::max(image, group)] = std::min(image, group);
+    if (!sample.group.empty()) join(sample.hash | kImageBit, hash_bytes(sample.group) & ~kImageBit);
+    if (sample.burst != 0) join(sample.hash | kImageBit, sample.burst | kImageBit);
+  }
+  for (const std::vector<int64_t>& copies : sets_of_copies(samples)) {
+    for (const int64_t i : copies) join(samples[i].hash | kImageBit, samples[copies[0]].hash | kImageBit);
   }
   std::vector<uint64_t> keys;
   keys.reserve(samples.size());

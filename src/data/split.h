@@ -6,8 +6,8 @@
 
 namespace vit {
 
-/// For each sample, a key that it shares with its duplicates and its group, and theirs in turn. Keys come from the
-/// images' contents, so they do not depend on names or order.
+/// For each sample, a key that it shares with its exact and near duplicates, its burst and its group, and theirs in
+/// turn. Keys come from the images' contents, so they do not depend on names or order.
 std::vector<uint64_t> family_keys(std::span<const Sample> samples);
 
 /// Moves about `fraction` of each class out of `samples`, in whole families, and returns it. Families are taken in an

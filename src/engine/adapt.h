@@ -12,6 +12,6 @@ namespace vit {
 void plan_adaptation(Settings& settings, TrainingData& data, const Workshop& shop);
 
 /// Leaves the model with the weights to keep, and returns its temperature.
-double adapt(const TrainingData& data, Workshop& shop);
+double adapt(TrainingData& data, Workshop& shop);
 
 }  // namespace vit

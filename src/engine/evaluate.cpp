@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "checkpoint/run_folder.h"
-#include "engine/scores.h"
 
 namespace vit {
 namespace {
@@ -63,8 +62,8 @@ Part own_part(const Predictor& predictor, const std::string& split) {
 
 }  // namespace
 
-Evaluation evaluate(const Predictor& predictor, const std::string& data, const std::string& split,
-                    const ProgressCallback& on_progress) {
+Scored evaluate(const Predictor& predictor, const std::string& data, const std::string& split,
+                const ProgressCallback& on_progress) {
   predictor.require_head();
   Part part = data.empty() ? own_part(predictor, split) : given_part(predictor, data, split);
   const auto count = std::ssize(part.samples);
@@ -75,10 +74,10 @@ Evaluation evaluate(const Predictor& predictor, const std::string& data, const s
   const int64_t chunk = kImagesPerThread * thread_count();
   for (int64_t first = 0; first < count; first += chunk) {
     const auto samples = std::span(part.samples).subspan(first, std::min(chunk, count - first));
-    const auto [logits, errors] = predictor.logits(samples);
+    const auto [logits, errors] = predictor.logits(predictor.reading(samples));
     for (int64_t i = 0; i < std::ssize(samples); ++i) {
       if (errors[i].empty()) {
-        scorer.add(row_of(logits, i), samples[i].class_index,
+        scorer.add(row_of(logits, i), samples[i],
                    std::ranges::binary_search(predictor.checkpoint.training_images, samples[i].hash));
       } else {
         unreadable.push_back(fmt::format("{}: {}", samples[i].source.path, errors[i]));
@@ -92,8 +91,8 @@ Evaluation evaluate(const Predictor& predictor, const std::string& data, const s
     fail("{}: none of its images can be read, such as {}{}", part.origin, unreadable[0], part.from_list ? hint : "");
   }
   for (const std::string& cause : unreadable) log::warn("skipping {}", cause);
-  Evaluation result = scorer.result();
-  result.skipped = std::ssize(unreadable);
+  Scored result{part.origin, scorer.result()};
+  result.scores.evaluation.skipped = std::ssize(unreadable);
   return result;
 }
 

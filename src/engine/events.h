@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "config/settings.h"
+#include "engine/scores.h"
 #include "vit/error.h"
 #include "vit/options.h"
 #include "vit/results.h"
@@ -13,6 +14,12 @@ namespace vit {
 /// Named figures by training step.
 using History = std::map<int64_t, std::map<std::string, double>>;
 
+/// An image as the model gets it in training.
+struct TrainingView {
+  Image image;
+  std::string label;
+};
+
 /// What is known of a run so far.
 struct RunRecord {
   std::string folder;
@@ -20,7 +27,8 @@ struct RunRecord {
   std::string runtime;
   TrainResult result;
   History history;
-  std::optional<Evaluation> evaluation;  ///< Once the run has ended.
+  std::optional<Scores> scores;  ///< Of the latest evaluation.
+  std::vector<TrainingView> views;
   bool finished = false;
 };
 

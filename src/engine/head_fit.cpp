@@ -101,6 +101,56 @@ class Regression {
   Tensor solution_;              // [classes, width + 1]
 };
 
+struct Folds {
+  Tensor fold_of;  ///< [samples], as is the next.
+  Tensor trusted;  ///< The others are predicted, but not learned from.
+  int64_t enough_held_out;
+};
+
+struct OutOfFold {
+  HeadChoice choice{kPenaltyUnvalidated};
+  Tensor rows;  ///< The samples that were predicted; undefined if none could be.
+  Tensor logits;
+};
+
+OutOfFold cross_validate(const Tensor& features, const Tensor& labels, int64_t classes, bool balance,
+                         const Folds& folds, const std::function<void()>& poll) {
+  std::vector<Regression> fits;
+  std::vector<Tensor> held;
+  for (int64_t fold = 0, held_out = 0; fold < kFolds && held_out < folds.enough_held_out; ++fold) {
+    const Tensor rows = at::nonzero((folds.fold_of != fold) & folds.trusted).flatten();
+    // An image whose class the other folds lack says nothing about the penalty.
+    const Tensor others =
+        at::nonzero((folds.fold_of == fold) & at::isin(labels, labels.index_select(0, rows))).flatten();
+    if (others.numel() == 0) continue;
+    fits.emplace_back(features.index_select(0, rows), labels.index_select(0, rows), classes, balance);
+    held.push_back(others);
+    held_out += others.numel();
+  }
+  OutOfFold best;
+  if (fits.empty()) return best;
+
+  const Tensor rows = at::cat(held);
+  const Tensor held_labels = labels.index_select(0, rows);
+  double best_loss = std::numeric_limits<double>::infinity();
+  for (const double penalty : kPenalties) {
+    poll();
+    std::vector<Tensor> parts(fits.size());
+    parallel_for(std::ssize(fits), [&](int64_t i) {
+      fits[i].solve(penalty);
+      parts[i] = fits[i].head().logits(features.index_select(0, held[i]));
+    });
+    const Tensor logits = at::cat(parts);
+    const double temperature = fit_temperature(logits, held_labels);
+    const double loss = calibration_loss(logits, held_labels, temperature);
+    if (loss > best_loss) break;
+    best_loss = loss;
+    best = {
+        {penalty, temperature, logits.argmax(1).eq(held_labels).to(at::kDouble).mean().item<double>()}, rows, logits};
+  }
+  return best;
+}
+
 }  // namespace
 
 Tensor Head::logits(const Tensor& features) const { return at::linear(features, weight, bias); }
@@ -129,39 +179,25 @@ Head fit_head(const Tensor& features, const Tensor& labels, int64_t classes, boo
 
 HeadChoice cross_validate_head(const Tensor& features, std::span<const Sample> samples, int64_t classes,
                                const TrainSettings& settings, const std::function<void()>& poll) {
-  const Tensor labels = labels_of(samples);
   const Tensor fold_of = at::tensor(assign_folds(samples, kFolds, stream_key(settings.seed, Purpose::folds)));
-  std::vector<Regression> fits;
-  std::vector<Tensor> held;
-  for (int64_t fold = 0, held_out = 0; fold < kFolds && held_out < kEnoughHeldOut; ++fold) {
-    const Tensor rows = at::nonzero(fold_of != fold).flatten();
-    // An image whose class the other folds lack says nothing about the penalty.
-    const Tensor others = at::nonzero((fold_of == fold) & at::isin(labels, labels.index_select(0, rows))).flatten();
-    if (others.numel() == 0) continue;
-    fits.emplace_back(features.index_select(0, rows), labels.index_select(0, rows), classes, settings.balance_classes);
-    held.push_back(others);
-    held_out += others.numel();
-  }
-  HeadChoice best{kPenaltyUnvalidated};
-  if (fits.empty()) return best;
+  const Folds folds{fold_of, at::ones_like(fold_of, at::kBool), kEnoughHeldOut};
+  return cross_validate(features, labels_of(samples), classes, settings.balance_classes, folds, poll).choice;
+}
 
-  const Tensor held_labels = labels.index_select(0, at::cat(held));
-  double best_loss = std::numeric_limits<double>::infinity();
-  for (const double penalty : kPenalties) {
-    poll();
-    std::vector<Tensor> parts(fits.size());
-    parallel_for(std::ssize(fits), [&](int64_t i) {
-      fits[i].solve(penalty);
-      parts[i] = fits[i].head().logits(features.index_select(0, held[i]));
-    });
-    const Tensor logits = at::cat(parts);
-    const double temperature = fit_temperature(logits, held_labels);
-    const double loss = calibration_loss(logits, held_labels, temperature);
-    if (loss > best_loss) break;
-    best_loss = loss;
-    best = {penalty, temperature, logits.argmax(1).eq(held_labels).to(at::kDouble).mean().item<double>()};
+Tensor probabilities_despite_wrong_labels(const Tensor& features, std::span<const Sample> samples, int64_t classes) {
+  const Tensor labels = labels_of(samples);
+  Folds folds{at::tensor(assign_folds(samples, kFolds, stream_key(0, Purpose::folds))),
+              at::ones_like(labels, at::kBool), std::ssize(samples)};
+  Tensor probabilities;
+  for (int round = 0; round < 2; ++round) {
+    const OutOfFold result = cross_validate(features, labels, classes, false, folds, [] {});
+    if (!result.rows.defined()) break;
+    if (round == 0) probabilities = at::full({labels.size(0), classes}, 1 / static_cast<double>(classes), at::kFloat);
+    probabilities.index_copy_(0, result.rows, (result.logits / result.choice.temperature).softmax(1));
+    // The second round learns without the labels that the first all but rules out.
+    folds.trusted = probabilities.gather(1, labels.unsqueeze(1)).flatten() > 0.1 * probabilities.amax(1);
   }
-  return best;
+  return probabilities;
 }
 
 }  // namespace vit

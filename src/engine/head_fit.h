@@ -30,6 +30,10 @@ Head fit_head(const Tensor& features, const Tensor& labels, int64_t classes, boo
 HeadChoice cross_validate_head(const Tensor& features, std::span<const Sample> samples, int64_t classes,
                                const TrainSettings& settings, const std::function<void()>& poll);
 
+/// [samples, classes], each row from heads that never saw that sample; uniform where they never saw its class either.
+/// Undefined if there are too few samples.
+Tensor probabilities_despite_wrong_labels(const Tensor& features, std::span<const Sample> samples, int64_t classes);
+
 /// The temperature under which `labels` are likeliest.
 double fit_temperature(const Tensor& logits, const Tensor& labels);
 

@@ -20,6 +20,11 @@ Tensor stack_images(std::span<const Image> images) {
   return stack;
 }
 
+Image image_in(const Tensor& stack, int64_t index) {
+  uint8_t* pixels = stack.data_ptr<uint8_t>() + index * stack.stride(0);
+  return {stack.size(2), stack.size(1), stack.size(3), {std::shared_ptr<void>(), pixels}};
+}
+
 void for_each_group(const Vit& model, int64_t count, const std::function<void(Range)>& work) {
   const auto run = [&](Range group) {
     const at::NoGradGuard no_grad;

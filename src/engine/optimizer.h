@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/vit.h"
+#include "engine/gradients.h"
 
 namespace vit {
 
@@ -12,8 +12,10 @@ class Optimizer {
  public:
   Optimizer(const Vit& model, const TrainSettings& settings, ops::Pass pass);
 
-  /// Applies the gradients and clears them. `step` counts from 0.
+  /// Applies the gradients of all processes, and clears them. `step` counts from 0.
   void step(int64_t step, double rate);
+
+  Gradients& gradients() { return gradients_; }
 
   /// The moments, by "first/" or "second/" and the parameter's name. They are the live tensors.
   const StateDict& state() const { return state_; }
@@ -21,25 +23,19 @@ class Optimizer {
  private:
   /// Parameters that one fused call can update.
   struct Group {
-    bool muon = false;
+    OptimizerKind kind;
     double rate_scale = 1;
     double decay = 0;
-    std::vector<Tensor> weights;
-    std::vector<Tensor> grads;
-    std::vector<Tensor> first;
-    std::vector<Tensor> second;
+    ops::Trained tensors;
   };
 
-  void clip() const;
-  void adam(const Group& group, int64_t step, double rate) const;
-  void tuned_adam(const Group& group, int64_t step, double rate) const;
   void sgd(const Group& group, double rate) const;
   void muon(const Group& group, double rate) const;
 
   TrainSettings settings_;
   ops::Pass pass_;
+  Gradients gradients_;
   std::vector<Group> groups_;
-  std::vector<Tensor> grads_;
   StateDict state_;
 };
 

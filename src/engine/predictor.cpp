@@ -13,10 +13,12 @@
 namespace vit {
 namespace {
 
-Settings settings_for(Config asked, const Checkpoint& checkpoint, const fs::path& file) {
+Settings settings_for(Config asked, const Checkpoint& checkpoint, const fs::path& file,
+                      const Predictor::ChooseGeometry& choose_geometry) {
   const Settings& own = checkpoint.config.settings;
   asked.adopt(checkpoint.config, file);
   Settings& settings = asked.settings;
+  if (choose_geometry) choose_geometry(settings, grid_of_positions(checkpoint.weights, own.model));
   if (settings.model.image_size == kAuto) settings.model.image_size = own.model.image_size;
   if (settings.preprocess.resize == Resize::automatic) settings.preprocess.resize = own.preprocess.resize;
   settings.train = {};  // Not used here, so not checked either.
@@ -28,11 +30,19 @@ Settings settings_for(Config asked, const Checkpoint& checkpoint, const fs::path
 }  // namespace
 
 Predictor::Predictor(const LoadOptions& options)
-    : runtime(start_runtime(options.runtime)),
-      asked(read_config(options.config)),
-      file(locate_model(options.model, options.on_progress)),
+    : Predictor(options.model, read_config(options.config), options.runtime, options.on_progress, {}) {}
+
+Predictor::Predictor(const Config& recipe, const RuntimeOptions& options, const ProgressCallback& on_progress,
+                     const ChooseGeometry& choose_geometry)
+    : Predictor(recipe.settings.model.pretrained, recipe, options, on_progress, choose_geometry) {}
+
+Predictor::Predictor(const std::string& name, Config config, const RuntimeOptions& options,
+                     const ProgressCallback& on_progress, const ChooseGeometry& choose_geometry)
+    : runtime(start_runtime(options)),
+      asked(std::move(config)),
+      file(locate_model(name, on_progress)),
       checkpoint(open_model(file, asked)),
-      settings(settings_for(asked, checkpoint, file)),
+      settings(settings_for(asked, checkpoint, file, choose_geometry)),
       model(settings.model, settings.preprocess, std::ssize(checkpoint.classes.names)),
       preprocessor(settings.model, settings.preprocess) {
   naming(file.string(), [&] {
@@ -52,29 +62,33 @@ void Predictor::require_head() const {
                    file.string());
 }
 
-Predictor::Rows Predictor::logits(std::span<Sample> samples) const {
+Predictor::Inputs Predictor::reading(std::span<Sample> samples) const {
+  return {std::ssize(samples), [this, samples](int64_t i) { return load_sample(samples[i], preprocessor); }};
+}
+
+Predictor::Rows Predictor::logits(const Inputs& inputs) const {
   require_head();
-  return map(samples, model.classes(),
+  return map(inputs, model.classes(),
              [&](const Tensor& images) { return model.forward(images, runtime.pass()) / checkpoint.temperature; });
 }
 
-Predictor::Rows Predictor::features(std::span<Sample> samples) const {
-  return map(samples, settings.model.feature_dim(),
+Predictor::Rows Predictor::features(const Inputs& inputs) const {
+  return map(inputs, settings.model.feature_dim(),
              [&](const Tensor& images) { return model.features(images, runtime.pass()); });
 }
 
-Predictor::Rows Predictor::map(std::span<Sample> samples, int64_t width,
+Predictor::Rows Predictor::map(const Inputs& inputs, int64_t width,
                                const std::function<Tensor(const Tensor&)>& compute) const {
-  Rows rows{.errors = std::vector<std::string>(samples.size())};
+  Rows rows{.errors = std::vector<std::string>(inputs.count)};
   const auto load = [&](int64_t i) -> std::optional<Image> {
     try {
-      return load_sample(samples[i], preprocessor);
+      return inputs.load(i);
     } catch (const Error& error) {
       rows.errors[i] = error.what();
       return std::nullopt;
     }
   };
-  rows.values = map_images(model, std::ssize(samples), width, load, compute);
+  rows.values = map_images(model, inputs.count, width, load, compute);
   if (!rows.values.isfinite().all().item<bool>())
     fail("{}: the model's output is not finite; its weights are damaged", file.string());
   return rows;

@@ -13,14 +13,30 @@ namespace vit {
 struct Predictor {
   explicit Predictor(const LoadOptions& options);
 
+  /// Settles an `auto` image size and shape, given the grid of patches that the model was trained for.
+  using ChooseGeometry = std::function<void(Settings&, int64_t trained_grid)>;
+
+  /// The backbone that training with `recipe` would start from.
+  Predictor(const Config& recipe, const RuntimeOptions& options, const ProgressCallback& on_progress,
+            const ChooseGeometry& choose_geometry);
+
+  /// load(index) gives the model's input or throws Error. It is called from several threads.
+  struct Inputs {
+    int64_t count = 0;
+    std::function<Image(int64_t)> load;
+  };
+
   struct Rows {
     Tensor values;                    ///< One row per sample; zeros for those that could not be read.
     std::vector<std::string> errors;  ///< Empty for those that could.
   };
 
-  /// Both set each sample's hash. Logits come divided by the temperature.
-  Rows logits(std::span<Sample> samples) const;
-  Rows features(std::span<Sample> samples) const;
+  /// Loading them also sets each sample's hash.
+  Inputs reading(std::span<Sample> samples) const;
+
+  /// Logits come divided by the temperature.
+  Rows logits(const Inputs& inputs) const;
+  Rows features(const Inputs& inputs) const;
 
   /// Refuses a backbone that has no classes to predict.
   void require_head() const;
@@ -34,7 +50,10 @@ struct Predictor {
   Preprocessor preprocessor;
 
  private:
-  Rows map(std::span<Sample> samples, int64_t width, const std::function<Tensor(const Tensor&)>& compute) const;
+  Predictor(const std::string& name, Config config, const RuntimeOptions& options, const ProgressCallback& on_progress,
+            const ChooseGeometry& choose_geometry);
+
+  Rows map(const Inputs& inputs, int64_t width, const std::function<Tensor(const Tensor&)>& compute) const;
 };
 
 }  // namespace vit

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/parallel.h"
 #include "base/random.h"
+#include "base/ranks.h"
 #include "base/text.h"
 #include "checkpoint/import.h"
 #include "checkpoint/open.h"
@@ -13,6 +13,7 @@
 #include "data/geometry.h"
 #include "data/split.h"
 #include "engine/adapt.h"
+#include "engine/head_fit.h"
 #include "engine/run_config.h"
 #include "engine/scores.h"
 
@@ -43,9 +44,12 @@ TrainResult result_of_finished_run(const fs::path& folder) {
 
 class Run {
  public:
-  Run(Config config, const RunFolder& folder, const Runtime& runtime, const Events& events, const Stopwatch& clock)
+  /// Only the process that writes has the `folder`; the others just read at its `path`.
+  Run(Config config, fs::path path, const RunFolder* folder, const Runtime& runtime, const Events& events,
+      const Stopwatch& clock)
       : config_(std::move(config)),
         settings_(config_.settings),
+        path_(std::move(path)),
         folder_(folder),
         images_(settings_.data.cache_mb << 20),
         shop_{.settings = &settings_, .runtime = runtime, .events = &events, .record = &record_, .clock = clock} {}
@@ -56,15 +60,11 @@ class Run {
     shop_.feed = &feed;
     shop_.save = [this](int64_t step, const TensorFile& state) { save_periodic(step, state); };
     find_resume_state();
+    if (const int64_t step = shop_.resume.values.value("step", 0); ranks::agreed(step) != step)
+      fail("{}: to resume, every process must see the same run folder", path_.string());
     if (settings_.adapt.enabled) plan_adaptation(settings_, data_, shop_);
     start();
-    double temperature = 1;
-    if (settings_.adapt.enabled) {
-      temperature = adapt(data_, shop_);
-    } else {
-      train_all();
-    }
-    finish(temperature);
+    finish(settings_.adapt.enabled ? adapt(data_, shop_) : train_all());
     return record_.result;
   }
 
@@ -80,6 +80,8 @@ class Run {
         shop_.events->throw_if_stopping();
         if (shop_.events->on_progress) shop_.events->on_progress(progress);
       };
+      if (ranks::is_first() && ranks::count() > 1) locate_model(name, while_downloading);
+      ranks::agreed(true);  // The others wait, and then find it in the cache.
       pretrained = open_model(locate_model(name, while_downloading), config_);
       config_.adopt(pretrained->config, name);
       config_.validate();
@@ -112,7 +114,7 @@ class Run {
   }
 
   void find_resume_state() {
-    for (const fs::path& path : periodic_checkpoints(folder_.path())) {
+    for (const fs::path& path : periodic_checkpoints(path_)) {
       Checkpoint saved;
       try {
         saved = load_checkpoint(path);
@@ -135,20 +137,24 @@ class Run {
     std::ranges::set_intersection(now, saved.training_images, std::back_inserter(common));
     const size_t added = now.size() - common.size();
     const size_t gone = saved.training_images.size() - common.size();
-    fail<UsageError>("cannot resume {} with other data: {}", folder_.path().string(),
+    fail<UsageError>("cannot resume {} with other data: {}", path_.string(),
                      added + gone == 0 ? "the images are the same, but their classes changed"
                                        : fmt::format("{} training images are new and {} are gone", added, gone));
   }
 
   void start() {
-    write_file(folder_ / kConfigFile, to_yaml(settings_));
-    write_list(folder_ / kTrainList, data_.train, data_.classes.names);
-    write_list(folder_ / kEvalList, data_.eval, data_.classes.names);
-    folder_.mark_started();
-    record_ = {.folder = folder_.path(),
+    if (ranks::agreed(data_.fingerprint()) != data_.fingerprint())
+      fail("{}: this process finds other images there than the first one", settings_.data.path);
+    if (folder_ != nullptr) {
+      write_file(path_ / kConfigFile, to_yaml(settings_));
+      write_list(path_ / kTrainList, data_.train, data_.classes.names);
+      write_list(path_ / kEvalList, data_.eval, data_.classes.names);
+      folder_->mark_started();
+    }
+    record_ = {.folder = path_,
                .settings = settings_,
                .runtime = shop_.runtime.summary(),
-               .result = {folder_ / kFinalFile, data_.classes.names, std::ssize(data_.train), std::ssize(data_.eval),
+               .result = {path_ / kFinalFile, data_.classes.names, std::ssize(data_.train), std::ssize(data_.eval),
                           data_.skipped}};
     log::info("{} classes ({}); {} images to train on, {} to evaluate on, {} skipped", data_.classes.names.size(),
               first_few(data_.classes.names), data_.train.size(), data_.eval.size(), data_.skipped);
@@ -156,21 +162,23 @@ class Run {
               settings_.model.image_size, record_.runtime, record_.folder);
   }
 
-  void train_all() {
+  /// Returns the temperature, which only held-out images can give.
+  double train_all() {
     const TrainSettings& train = settings_.train;
-    std::vector<Sample> rest;
     std::vector<Sample> holdout;
     if (train.patience > 0) {
-      rest = data_.train;
+      std::vector<Sample> rest = data_.train;
       holdout = split_off(rest, train.holdout_fraction, stream_key(settings_.data.split_seed, Purpose::holdout));
       if (holdout.empty()) log::warn("too few images to hold any out, so there is no early stopping");
     }
-    const std::vector<Sample>& samples = holdout.empty() ? data_.train : rest;
     const int64_t epochs = train.epochs == kAuto ? kUnboundedEpochs : train.epochs;
     model_->train_from_layer(train.freeze_blocks == 0 ? 0 : train.freeze_blocks + 1);
     if (epochs == 0) log::warn("with 0 epochs, the model is saved untrained");
-    at::manual_seed(train.seed);  // For dropout on a GPU.
-    Trainer(shop_, {samples, holdout, data_.eval, epochs * ceil_div(std::ssize(samples), train.batch_size)}).run();
+    const int64_t steps = epochs * ceil_div(std::ssize(data_.train), train.batch_size);
+    const auto calibrate = [&](const Tensor& logits) {
+      return holdout.size() < kFewestHeldOut ? 1 : fit_temperature(logits, labels_of(holdout));
+    };
+    return Trainer(shop_, {data_.train, holdout, data_.eval, steps, calibrate}).run().value_or(1);
   }
 
   Checkpoint snapshot() const {
@@ -181,11 +189,12 @@ class Run {
   }
 
   void save_periodic(int64_t step, const TensorFile& state) const {
+    if (folder_ == nullptr) return;
     Checkpoint checkpoint = snapshot();
     checkpoint.resume = state;
     checkpoint.resume.values["data"] = data_.fingerprint();
-    save_checkpoint(folder_.checkpoint_path(step), checkpoint);
-    folder_.keep_checkpoints(settings_.train.keep_checkpoints, step);
+    save_checkpoint(folder_->checkpoint_path(step), checkpoint);
+    folder_->keep_checkpoints(settings_.train.keep_checkpoints, step);
   }
 
   void finish(double temperature) {
@@ -195,21 +204,23 @@ class Run {
     if (!data_.eval.empty()) {
       Scorer scorer(data_.classes.names);
       scorer.add(shop_.feed->logits(*model_, data_.eval) / temperature, data_.eval);
-      const Evaluation& evaluation = record_.evaluation.emplace(scorer.result());
+      const Evaluation& evaluation = record_.scores.emplace(scorer.result()).evaluation;
       record_.result.accuracy = evaluation.accuracy;
       record_.history[record_.result.steps]["eval_loss"] = evaluation.loss;
       record_.history[record_.result.steps]["eval_accuracy"] = evaluation.accuracy;
       checkpoint.summary["accuracy"] = evaluation.accuracy;
     }
+    if (record_.views.empty()) record_.views = shop_.feed->views(data_.train, data_.classes.names, false);
     record_.finished = true;
     if (shop_.events->on_record) shop_.events->on_record(record_);
-    save_checkpoint(folder_ / kFinalFile, checkpoint);
+    if (folder_ != nullptr) save_checkpoint(path_ / kFinalFile, checkpoint);
     log::info("Finished in {}", format_duration(shop_.clock.seconds()));
   }
 
   Config config_;
   Settings& settings_;
-  const RunFolder& folder_;
+  fs::path path_;
+  const RunFolder* folder_;
   ImageCache images_;
   TrainingData data_;
   std::unique_ptr<Vit> model_;
@@ -221,31 +232,37 @@ class Run {
 
 TrainResult run_training(const TrainOptions& options, const Events& events) {
   const Stopwatch clock;
+  if (!options.alone) ranks::join();
+  if (!ranks::is_first()) log::silence();
   const Runtime runtime = start_runtime(options.runtime);
   if (runtime.precision == ops::Precision::int8)
     fail<UsageError>("--precision int8 is for eval, predict and embed, not for training");
   std::string out = options.out;
-  if (options.resume && out.empty()) {
+  if (options.resume && out.empty() && ranks::is_first()) {
     const auto newest = newest_unfinished_run();
     if (!newest) fail("there is no unfinished run in {}/ to resume", kRunsFolder);
     out = *newest;
   }
-  Config config = run_config(options.config, options.resume && is_started_run(out) ? out : "");
+  Config config = run_config(options.config, ranks::agreed(options.resume && is_started_run(out) ? out : ""));
   if (const std::string written = out.empty() ? kRunsFolder : out; is_in_data(written, config.settings.data)) {
     fail<UsageError>("the folder {}/ would be inside the data; give --out a folder outside it", written);
   }
-  const RunFolder folder(out, options.resume, !is_in_data(kRunsFolder, config.settings.data));
-  if (is_finished_run(folder.path())) {
-    if (!fs::exists(kLatestRun)) folder.mark_latest();  // The process may have died just before it did this.
-    return result_of_finished_run(folder.path());
+  const auto folder = ranks::is_first() ? std::make_unique<const RunFolder>(
+                                              out, options.resume, !is_in_data(kRunsFolder, config.settings.data))
+                                        : nullptr;
+  const fs::path path = ranks::agreed(folder ? folder->path().string() : "");
+  if (ranks::agreed(is_finished_run(path))) {
+    if (folder && !fs::exists(kLatestRun)) folder->mark_latest();  // The process may have died just before it did this.
+    return result_of_finished_run(path);
   }
+  const Events own_events = folder ? events : Events{.should_stop = events.should_stop};
   try {
-    TrainResult result = Run(std::move(config), folder, runtime, events, clock).go();
-    folder.mark_latest();
+    TrainResult result = Run(std::move(config), path, folder.get(), runtime, own_events, clock).go();
+    if (folder) folder->mark_latest();
     return result;
   } catch (const Stopped& stop) {
-    if (!is_started_run(folder.path())) throw Stopped("stopped before training began");
-    fail<Stopped>("{}; continue with: vit train --resume {}", stop.what(), folder.path().string());
+    if (!is_started_run(path)) throw Stopped("stopped before training began");
+    fail<Stopped>("{}; continue with: vit train --resume {}", stop.what(), path.string());
   }
 }
 

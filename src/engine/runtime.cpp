@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/parallel.h"
+#include "base/ranks.h"
 #include "base/text.h"
 #include "kernels/cpu.h"
 
@@ -19,8 +19,8 @@ constexpr std::array kPrecisionNames{"fp32", "bf16", "int8"};
 c10::Device choose_device(const std::string& name) {
   const int64_t gpus = name != "cpu" && at::hasCUDA() ? static_cast<int64_t>(at::getNumGPUs()) : 0;
   if (name == "cpu" || (name == "auto" && gpus == 0)) return at::kCPU;
-  const auto index =
-      name == "auto" || name == "cuda" ? 0 : parse_integer(name.starts_with("cuda:") ? name.substr(5) : "");
+  const auto index = name == "auto" || name == "cuda" ? ranks::place().local_rank % std::max<int64_t>(1, gpus)
+                                                      : parse_integer(name.starts_with("cuda:") ? name.substr(5) : "");
   if (!index || *index < 0) fail<UsageError>("unknown device `{}`; use auto, cpu, cuda or cuda:N", name);
   if (*index >= gpus) {
     fail<UsageError>("--device {}: {} CUDA device is available to this build; use --device cpu", name,
@@ -29,11 +29,13 @@ c10::Device choose_device(const std::string& name) {
   return {at::kCUDA, static_cast<c10::DeviceIndex>(*index)};
 }
 
-/// Tries a product, since LibTorch's CPU headers cannot ask a card what it has.
+/// Older cards emulate bf16, slowly. LibTorch's CPU headers cannot ask a card for its generation, but its flash
+/// attention runs on the same cards as native bf16: Ampere and later.
 bool gpu_multiplies_bf16(c10::Device device) {
   try {
-    const at::Tensor one = at::ones({8, 8}, at::device(device).dtype(at::kBFloat16));
-    return at::mm(one, one).sum().item<double>() > 0;
+    const at::Tensor heads = at::zeros({1, 1, 8, 64}, at::device(device).dtype(at::kBFloat16));
+    at::_scaled_dot_product_flash_attention(heads, heads, heads);
+    return true;
   } catch (const c10::Error&) {
     return false;
   }
@@ -56,7 +58,9 @@ const char* Runtime::precision_name() const { return kPrecisionNames.at(static_c
 
 std::string Runtime::summary() const {
   return fmt::format(
-      "{}, {}, {} thread{}, {}", device.str(), precision_name(), thread_count(), thread_count() == 1 ? "" : "s",
+      "{}, {}, {}{} thread{}, {}", device.str(), precision_name(),
+      ranks::count() > 1 ? fmt::format("{} processes of ", ranks::count()) : "", thread_count(),
+      thread_count() == 1 ? "" : "s",
       ops::is_tuned(device, pass()) ? fmt::format("tuned kernels ({})", kernels::vector_target()) : "ATen");
 }
 
@@ -66,9 +70,10 @@ Runtime start_runtime(const RuntimeOptions& options) {
     fail<UsageError>("--threads must be from 1 to {}", kMostThreads);
   static std::once_flag once;
   std::call_once(once, kernels::follow_isa_limit);
-  set_thread_count(options.threads > 0 ? options.threads : usable_cpus());
+  set_thread_count(options.threads > 0 ? options.threads : std::max(1, usable_cpus() / ranks::place().sharing_cpus));
   at::set_num_threads(thread_count());
   const c10::Device device = choose_device(lowercase(options.device));
+  if (device.is_cuda()) at::globalContext().setAllowTF32CuDNN(false);  // fp32 means fp32.
   return {device, choose_precision(lowercase(options.precision), device)};
 }
 

@@ -8,6 +8,8 @@
 namespace vit {
 namespace {
 
+constexpr size_t kMistakesKept = 24;
+
 double ratio(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
 
 void set_wilson_interval(Evaluation& result) {
@@ -29,28 +31,44 @@ Tensor labels_of(std::span<const Sample> samples) {
 }
 
 Scorer::Scorer(std::vector<std::string> classes) : classes_(std::move(classes)) {
-  totals_.confusion.assign(classes_.size(), std::vector<int64_t>(classes_.size()));
+  totals_.evaluation.confusion.assign(classes_.size(), std::vector<int64_t>(classes_.size()));
 }
 
-void Scorer::add(std::span<const float> logits, int64_t label, bool seen_in_training) {
+void Scorer::add(std::span<const float> logits, const Sample& sample, bool seen_in_training) {
   const auto best = std::ranges::max_element(logits);
   const int64_t predicted = best - logits.begin();
+  const bool correct = predicted == sample.class_index;
   double sum = 0;
   for (const float logit : logits) sum += std::exp(logit - *best);
-  totals_.loss += std::log(sum) + *best - logits[label];
-  ++totals_.images;
-  ++totals_.confusion[label][predicted];
-  totals_.seen_in_training += seen_in_training ? 1 : 0;
-  unseen_correct_ += !seen_in_training && predicted == label ? 1 : 0;
+  Evaluation& evaluation = totals_.evaluation;
+  evaluation.loss += std::log(sum) + *best - logits[sample.class_index];
+  ++evaluation.images;
+  ++evaluation.confusion[sample.class_index][predicted];
+  evaluation.seen_in_training += seen_in_training ? 1 : 0;
+  unseen_correct_ += !seen_in_training && correct ? 1 : 0;
+
+  const double confidence = std::isfinite(sum) ? 1 / sum : 0;
+  const auto count_in = [&](Tally& tally) {
+    tally = {tally.images + 1, tally.correct + (correct ? 1 : 0), tally.confidence + confidence};
+  };
+  auto& bands = totals_.reliability;
+  count_in(bands.at(std::min(bands.size() - 1, static_cast<size_t>(confidence * bands.size()))));
+  for (size_t i = 0; i < kThresholds.size() && confidence >= kThresholds.at(i); ++i) count_in(kept_.at(i));
+  if (correct) return;
+  std::vector<Mistake>& mistakes = totals_.mistakes;
+  mistakes.insert(std::ranges::upper_bound(mistakes, confidence, std::greater(), &Mistake::confidence),
+                  {sample, predicted, confidence});
+  if (mistakes.size() > kMistakesKept) mistakes.pop_back();
 }
 
 void Scorer::add(const Tensor& logits, std::span<const Sample> samples) {
   const Tensor rows = logits.contiguous();
-  for (int64_t i = 0; i < std::ssize(samples); ++i) add(row_of(rows, i), samples[i].class_index);
+  for (int64_t i = 0; i < std::ssize(samples); ++i) add(row_of(rows, i), samples[i]);
 }
 
-Evaluation Scorer::result() const {
-  Evaluation result = totals_;
+Scores Scorer::result() const {
+  Scores scores = totals_;
+  Evaluation& result = scores.evaluation;
   int64_t correct = 0;
   int64_t present = 0;
   for (size_t c = 0; c < classes_.size(); ++c) {
@@ -73,7 +91,28 @@ Evaluation Scorer::result() const {
   if (const int64_t unseen = result.images - result.seen_in_training; unseen > 0)
     result.unseen_accuracy = ratio(unseen_correct_, unseen);
   set_wilson_interval(result);
-  return result;
+  result.baseline_accuracy = ratio(std::ranges::max(result.per_class, {}, &ClassScore::images).images, result.images);
+  for (const Tally& band : scores.reliability) {
+    result.calibration_error +=
+        std::abs(band.confidence - static_cast<double>(band.correct)) / static_cast<double>(result.images);
+  }
+  for (size_t i = 0; i < kThresholds.size(); ++i) {
+    Threshold& row = result.thresholds.emplace_back(Threshold{kThresholds.at(i), kept_.at(i).images});
+    if (row.images > 0) row.accuracy = ratio(kept_.at(i).correct, row.images);
+  }
+  return scores;
+}
+
+std::vector<Confusion> commonest_confusions(const Evaluation& evaluation) {
+  std::vector<Confusion> confusions;
+  for (size_t truth = 0; truth < evaluation.confusion.size(); ++truth) {
+    for (size_t guess = 0; guess < evaluation.confusion.size(); ++guess) {
+      const int64_t images = evaluation.confusion[truth][guess];
+      if (truth != guess && images > 0) confusions.push_back({truth, guess, images});
+    }
+  }
+  std::ranges::stable_sort(confusions, std::greater(), &Confusion::images);
+  return confusions;
 }
 
 }  // namespace vit

@@ -7,6 +7,9 @@
 
 namespace vit {
 
+/// Fewer could not tell two models apart, or give a temperature.
+constexpr size_t kFewestHeldOut = 20;
+
 /// What the stages of one run share.
 struct Workshop {
   const Settings* settings;
@@ -24,9 +27,12 @@ struct Workshop {
 
 struct TrainingPlan {
   std::span<const Sample> train;
-  std::span<const Sample> holdout;  ///< For early stopping.
+  std::span<const Sample> holdout;  ///< Those of `train` that are withheld, for early stopping and for the judge.
   std::span<const Sample> eval;     ///< Watched, and never used to choose anything.
   int64_t steps = 0;                ///< A time limit may shorten it.
+  /// Turns the logits of `holdout` into a temperature, or into nothing to end the training as a failure. Unless early
+  /// stopping still needs them, those images are then trained on as well, so it is asked well before the end.
+  std::function<std::optional<double>(const Tensor&)> judge;
 };
 
 /// Gradient descent on the parameters that require gradients. Every random draw is keyed by the step, so the step
@@ -36,15 +42,19 @@ class Trainer {
   Trainer(Workshop& workshop, const TrainingPlan& plan);
 
   /// Leaves the model with the weights to keep: the last, their average, or the best on the held-out images.
-  void run();
+  /// Returns the judge's answer, or 1 without held-out images.
+  std::optional<double> run();
 
  private:
   void take_step();
-  void accumulate(const Batch& batch);
+  std::vector<Sample> examples_of_step();
+  void accumulate(const Batch& batch, Range own, int64_t size);
+  void ask_judge();
+  Tensor totals_of_all() const;
   void fit_plan_to_time(double seconds_per_step);
   void log_step();
   void end_epoch();
-  Evaluation score(std::span<const Sample> samples) const;
+  Scores score(std::span<const Sample> samples) const;
   void require_finite(const Tensor& value) const;
   void save() const;
   void restore(const TensorFile& state);
@@ -61,6 +71,7 @@ class Trainer {
   Optimizer optimizer_;
   std::unique_ptr<Vit> average_;
   std::vector<int64_t> order_;
+  std::vector<bool> withheld_;  // For each of plan_.train.
 
   int64_t step_ = 0;
   int64_t total_steps_;
@@ -72,6 +83,8 @@ class Trainer {
   StateDict best_;
   std::pair<double, double> best_score_{-1, 0};  // Accuracy, then minus the loss.
   int64_t epochs_without_gain_ = 0;
+  bool judged_ = false;
+  std::optional<double> temperature_ = 1;
 };
 
 }  // namespace vit

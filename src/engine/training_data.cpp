@@ -1,12 +1,13 @@
 #include "engine/training_data.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/parallel.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "data/reading.h"
 #include "data/split.h"
 
 namespace vit {
@@ -23,46 +24,41 @@ std::optional<Part> given_evaluation(Dataset& dataset, const DataSettings& setti
     return other.has(Split::test) ? other.part(Split::test) : other.everything();
   }
   dataset.expect(classes.spellings());
-  if (dataset.has(Split::val)) return dataset.part(Split::val);
-  if (!dataset.has(Split::test)) return std::nullopt;
-  try {
-    return dataset.part(Split::test);
-  } catch (const Error& error) {  // Competitions ship test/ without labels.
-    log::warn("not reporting on the test images: {}", error.what());
-    return std::nullopt;
-  }
+  return dataset.labelled_part(dataset.has(Split::val) ? Split::val : Split::test);
 }
 
 /// Returns how many it dropped.
 int64_t read_images(std::vector<Sample>& samples, const Preprocessor& preprocessor, double tolerated_share,
                     ImageCache& cache, StageProgress& progress) {
-  std::map<int64_t, std::string> errors;
-  std::mutex mutex;
-  parallel_for(std::ssize(samples), [&](int64_t i) {
-    try {
-      cache.admit(samples[i], preprocessor);
-    } catch (const Error& error) {
-      const std::scoped_lock lock(mutex);
-      errors[i] = error.what();
+  const size_t all = samples.size();
+  const auto unreadable =
+      read_samples(samples, preprocessor.resized_side(), [&](const Sample& sample, const Image* picture) {
+        if (picture != nullptr) cache.admit(sample, *picture, preprocessor);
+        progress.advance(1);
+      });
+  const auto count = std::ssize(unreadable);
+  const bool too_many =
+      count > kAlwaysTolerated && static_cast<double>(count) > tolerated_share * static_cast<double>(all);
+  for (const auto& [sample, cause] : unreadable | std::views::take(too_many ? kNamedBeforeStopping : count))
+    log::warn("skipping {}: {}", sample.source.path, cause);
+  if (too_many)
+    fail("{} of {} images cannot be read. Mend them, or raise data.max_unreadable to train on the rest", count, all);
+  return count;
+}
+
+void warn_of_twins(TrainingData& data) {
+  const auto train = std::ssize(data.train);
+  data.train.insert(data.train.end(), data.eval.begin(), data.eval.end());
+  std::vector<std::string> twins;
+  for (const std::vector<int64_t>& copies : sets_of_copies(data.train)) {
+    for (const int64_t i : copies) {
+      if (i >= train && std::ranges::min(copies) < train) twins.push_back(data.train[i].source.path);
     }
-    progress.advance(1);
-  });
-  const auto unreadable = std::ssize(errors);
-  const bool too_many = unreadable > kAlwaysTolerated &&
-                        static_cast<double>(unreadable) > tolerated_share * static_cast<double>(samples.size());
-  int64_t named = 0;
-  for (const auto& [index, cause] : errors) {
-    if (!too_many || named++ < kNamedBeforeStopping) log::warn("skipping {}: {}", samples[index].source.path, cause);
-    samples[index].class_index = -1;
   }
-  if (too_many) {
-    fail("{} of {} images cannot be read. Mend them, or raise data.max_unreadable to train on the rest", unreadable,
-         samples.size());
-  }
-  std::erase_if(samples, [](const Sample& sample) { return sample.class_index < 0; });
-  std::ranges::sort(samples, {},
-                    [](const Sample& sample) { return std::tie(sample.hash, sample.class_index, sample.source.path); });
-  return unreadable;
+  data.train.resize(train);
+  if (twins.empty()) return;
+  log::warn("{} evaluation images are copies of training images, which flatters the score; `vit audit` shows them: {}",
+            twins.size(), first_few(twins, 1));
 }
 
 std::vector<int64_t> class_sizes(const TrainingData& data) {
@@ -130,10 +126,7 @@ void read_training_data(TrainingData& data, const Settings& settings, ImageCache
     log::warn("no training images for: {}", first_few(absent));
   }
   if (given) {
-    const auto hashes = data.train_hashes();
-    const auto twins = std::ranges::count_if(
-        data.eval, [&](const Sample& sample) { return std::ranges::binary_search(hashes, sample.hash); });
-    if (twins > 0) log::warn("{} evaluation images are also training images, which flatters the score", twins);
+    warn_of_twins(data);
     return;
   }
   if (const auto single = classes_of_size(data, [](int64_t size) { return size == 1; }); !single.empty()) {

@@ -97,20 +97,23 @@ class ClassAttention : public Layer {
         value_bias_backward(heads.first + i, d_context.columns(span({heads.first + i, 1})), d_kept);
       }
     });
-    const int64_t parts = std::min<int64_t>(images, available_threads());
-    if (embed_) embed_->begin_backward(parts);
-    parallel_for(parts, [&](int64_t part) {
-      const Range own = part_of(images, parts, part);
-      for (int64_t image = own.first + own.count - 1; image >= own.first;
-           --image) {  // The latest is likeliest in cache.
-        const Buffer d_units(Type::f32, spec_.tokens, width_);
-        pool_backward(image, d_pooled, d_kept, d_probes, d_units);
-        const Matrix d_tokens = embed_ ? Matrix(d_units) : dx.slice(tokens_of(image));
-        standardize_backward(units_.slice(tokens_of(image)), &inverse_deviations_[image * spec_.tokens], d_units,
-                             d_tokens);
-        if (embed_) embed_->take_gradients(part, {image, 1}, d_tokens, {});
-      }
-    });
+    // `d_tokens` is empty to have the gradient in scratch memory.
+    const auto token_gradients = [&](int64_t image, const Matrix& d_tokens) {
+      Buffer d_units(Type::f32, spec_.tokens, width_);
+      pool_backward(image, d_pooled, d_kept, d_probes, d_units);
+      standardize_backward(units_.slice(tokens_of(image)), &inverse_deviations_[image * spec_.tokens], d_units,
+                           d_tokens ? d_tokens : Matrix(d_units));
+      return d_units;
+    };
+    if (embed_) {
+      embed_->share_backward(images, [&](int64_t part, Range own) {
+        // The latest image is the likeliest to be in cache.
+        for (int64_t image = own.first + own.count - 1; image >= own.first; --image)
+          embed_->take_gradients(part, {image, 1}, token_gradients(image, {}), {});
+      });
+    } else {
+      parallel_for(images, [&](int64_t image) { token_gradients(image, dx.slice(tokens_of(image))); });
+    }
     by_rows(heads_, [&](Range heads) {
       const Matrix d_heads = d_query.columns(span(heads));
       multiply_add(transposed(narrow(query_, heads)), wide(d_probes, heads),
@@ -127,7 +130,6 @@ class ClassAttention : public Layer {
     residual_.normalize_backward(first_tokens_, all, d_normed, dy, d_first);
     if (embed_) {
       embed_->take_first_gradients(d_first);
-      embed_->finish_backward();
     } else {
       add_branch(dx.every(spec_.tokens), d_first, {}, dx.every(spec_.tokens));
     }

@@ -10,7 +10,6 @@ namespace {
 
 /// A copy of this fixed size needs no call.
 constexpr int64_t kShortRun = 48;
-constexpr int64_t kGroupTokens = 272;
 
 }  // namespace
 
@@ -21,18 +20,13 @@ void Embed::forward(const Matrix& x, const Matrix& y, bool training) {
 }
 
 void Embed::backward(const Matrix& /*x*/, const Matrix& dy, const Matrix& dx) {
-  const int64_t images = dy.rows / tokens_;
-  const int64_t parts = std::min<int64_t>(images, available_threads());
-  begin_backward(parts);
-  parallel_for(parts, [&](int64_t part) {
-    const Range own = part_of(images, parts, part);
-    const int64_t groups = std::min(own.count, ceil_div(own.count * tokens_, kGroupTokens));
+  share_backward(dy.rows / tokens_, [&](int64_t part, Range own) {
+    const int64_t groups = std::min(own.count, ceil_div(own.count * tokens_, kMostRows));
     for (int64_t i = 0; i < groups; ++i) {
       const Range group = within(own, part_of(own.count, groups, i));
       take_gradients(part, group, dy.slice({group.first * tokens_, group.count * tokens_}), dx);
     }
   });
-  finish_backward();
 }
 
 void Embed::begin(const Matrix& x, int64_t images, bool training) {
@@ -66,9 +60,11 @@ void Embed::take_first_gradients(const Matrix& grad) const {
   }
 }
 
-void Embed::begin_backward(int64_t parts) {
-  sums_.resize(parts);
+void Embed::share_backward(int64_t images, const std::function<void(int64_t, Range)>& work) {
+  sums_.resize(std::min<int64_t>(images, available_threads()));
   sums_[0] = {spec_.projection, spec_.table_grad};
+  parallel_for(std::ssize(sums_), [&](int64_t part) { work(part, part_of(images, std::ssize(sums_), part)); });
+  add_up_parts();
 }
 
 Embed::Sums& Embed::sums_of(int64_t part) {
@@ -100,7 +96,7 @@ void Embed::take_gradients(int64_t part, Range images, const Matrix& dy, const M
   sums.projection.add_gradients(patches_.slice(rows), d_patches);
 }
 
-void Embed::finish_backward() const {
+void Embed::add_up_parts() const {
   const auto add_parts = [&](const auto& matrix_of) {
     const Matrix total = matrix_of(sums_[0]);
     by_rows(total.rows, [&](Range rows) {

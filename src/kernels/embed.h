@@ -20,10 +20,9 @@ class Embed : public Layer {
   void write_first_tokens(const Matrix& out) const;
   void take_first_gradients(const Matrix& grad) const;
 
-  /// Each of `parts` threads then gives the gradients of its own images, in order, under its own number.
-  void begin_backward(int64_t parts);
+  /// Calls work(part, images) once on each thread, which gives take_gradients those images' under that number.
+  void share_backward(int64_t images, const std::function<void(int64_t, Range)>& work);
   void take_gradients(int64_t part, Range images, const Matrix& dy, const Matrix& dx);
-  void finish_backward() const;
 
  private:
   /// Where one thread adds its gradients: the first in the parameters' own, the others in `memory`.
@@ -35,6 +34,7 @@ class Embed : public Layer {
 
   void gather(const Matrix& image, const Matrix& patches) const;
   Sums& sums_of(int64_t part);
+  void add_up_parts() const;
 
   EmbedSpec spec_;
   int64_t tokens_;

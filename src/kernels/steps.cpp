@@ -5,8 +5,6 @@
 namespace vit::kernels {
 namespace {
 
-/// Enough rows to repay reading the weights, and few enough to stay in cache.
-constexpr int64_t kMostRows = 272;
 constexpr int64_t kFewestRows = 48;
 
 bool& untiled() {

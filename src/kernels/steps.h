@@ -10,6 +10,9 @@
 
 namespace vit::kernels {
 
+/// Enough rows to repay reading the weights, and few enough to stay in cache.
+constexpr int64_t kMostRows = 272;
+
 void for_each_tile(int64_t rows, const std::function<void(Range)>& steps);
 
 /// Runs `work` with every matrix as one tile, so that each product sees all of its input at once.

@@ -12,8 +12,7 @@
 namespace vit {
 
 Tensor Vit::features(const Tensor& images, const ops::Pass& pass) const {
-  if (settings_.depth > 1 || settings_.pool != Pool::class_token)
-    return pool(blocks(embed(images, pass), 0, settings_.depth, pass));
+  if (queries(0) == ops::Queries::all) return pool(blocks(embed(images, pass), 0, settings_.depth, pass));
   // The first block is also the last, so only its attention ever reads the patches.
   const Block& block = blocks_[0];
   return pool(ops::mlp(ops::embed_and_attend(images, token_table(), embed_, block.attention, pass), block.mlp, pass));
@@ -40,12 +39,17 @@ Tensor Vit::token_table() const {
 
 Tensor Vit::blocks(Tensor tokens, int64_t first, int64_t end, const ops::Pass& pass) const {
   for (int64_t i = first; i < end; ++i) {
-    // A head that reads the class token alone needs nothing else from the last block.
-    const bool class_only = i + 1 == settings_.depth && settings_.pool == Pool::class_token;
-    tokens = ops::attention(tokens, blocks_[i].attention, class_only ? ops::Queries::first : ops::Queries::all, pass);
+    if (pass.on_gradients && tokens.requires_grad())
+      tokens.register_hook([tell = pass.on_gradients, i](const Tensor&) { tell(i + 1); });
+    tokens = ops::attention(tokens, blocks_[i].attention, queries(i), pass);
     tokens = ops::mlp(tokens, blocks_[i].mlp, pass);
   }
   return tokens;
+}
+
+ops::Queries Vit::queries(int64_t block) const {
+  // A head that reads the class token alone needs nothing else from the last block.
+  return block + 1 == settings_.depth && settings_.pool == Pool::class_token ? ops::Queries::first : ops::Queries::all;
 }
 
 Tensor Vit::pool(const Tensor& tokens) const {
@@ -69,12 +73,14 @@ Tensor Vit::pool(const Tensor& tokens) const {
   return settings_.norm_after_pool ? ops::layer_norm(pooled, norm_) : pooled;
 }
 
+std::pair<Tensor, Tensor> Vit::head_as_one() const {
+  if (settings_.pool != Pool::distilled) return {head_.weight, head_.bias};
+  return {at::cat({head_.weight, distillation_head_.weight}, 1) / 2, (head_.bias + distillation_head_.bias) / 2};
+}
+
 Tensor Vit::head(const Tensor& features) const {
-  if (settings_.pool != Pool::distilled) return at::linear(features, head_.weight, head_.bias);
-  const auto halves = features.chunk(2, 1);
-  return (at::linear(halves[0], head_.weight, head_.bias) +
-          at::linear(halves[1], distillation_head_.weight, distillation_head_.bias)) /
-         2;
+  const auto [weight, bias] = head_as_one();
+  return at::linear(features, weight, bias);
 }
 
 Vit::Vit(const ModelSettings& settings, const PreprocessSettings& preprocess, int64_t classes)

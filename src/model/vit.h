@@ -60,15 +60,21 @@ class Vit {
   Tensor pool(const Tensor& tokens) const;
   Tensor head(const Tensor& features) const;
 
- private:
+  // The layers themselves, for exports.
   struct Block {
     ops::Attention attention;
     ops::Mlp mlp;
   };
-
+  const ops::Embed& embedding() const { return embed_; }
+  const Block& block(int64_t index) const { return blocks_[index]; }
+  const ops::Norm& final_norm() const { return norm_; }
   /// [tokens, width]: the leading tokens and the positions.
   Tensor token_table() const;
+  ops::Queries queries(int64_t block) const;
+  /// The weight and the bias that set_head takes.
+  std::pair<Tensor, Tensor> head_as_one() const;
 
+ private:
   void declare_embedding(const PreprocessSettings& preprocess);
   void declare_block(int64_t index);
   void declare(Tensor& tensor, const std::string& name, std::vector<int64_t> shape, ParameterKind kind,

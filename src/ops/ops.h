@@ -24,6 +24,8 @@ struct Pass {
   /// One random key per image when training. Without them there is no dropout.
   std::vector<uint64_t> noise_keys;
   bool plain_only = false;
+  /// Called during the backward pass, once the gradients of that layer and all above it are complete. May be empty.
+  std::function<void(int64_t layer)> on_gradients;
 };
 
 /// The tuned path's copies of a weight matrix, renewed when the weight changes.
@@ -108,8 +110,32 @@ Tensor mlp(const Tensor& x, const Mlp& layer, const Pass& pass);
 
 Tensor layer_norm(const Tensor& x, const Norm& norm);
 
+/// Weights with their gradients and moments, in step.
+struct Trained {
+  std::vector<Tensor> weights;
+  std::vector<Tensor> grads;
+  std::vector<Tensor> first;
+  std::vector<Tensor> second;
+};
+
+struct AdamStep {
+  int64_t index = 0;  ///< From 0.
+  double rate = 0;
+  double decay = 0;
+  bool decoupled = true;  ///< As in AdamW.
+  double beta1 = 0;
+  double beta2 = 0;
+  double eps = 0;
+};
+
+/// Also clears the gradients.
+void adam(const Trained& tensors, const AdamStep& step, const Pass& pass);
+
 /// Quantises the weights that `forward_pass` uses, for inputs like the one image that it runs at int8.
 void calibrate(const std::function<void()>& forward_pass);
+
+/// A CPU tensor on `device`. It goes through pinned memory, so that the caller does not wait for the work queued there.
+Tensor sent(const Tensor& tensor, c10::Device device);
 
 /// To be called after writing to a weight behind autograd's back, as fused optimisers do.
 void mark_changed(const Tensor& weight);

@@ -41,13 +41,13 @@ Tensor add_branch(const Tensor& x, Tensor value, const Branch& branch, const Pas
   value = drop(value, branch.dropout, pass);
   if (branch.layer_scale.defined()) value = value * branch.layer_scale;
   if (is_active(branch.drop_path, pass)) {
-    value = value * at::tensor(path_scales(branch.drop_path, pass, 1)).to(x.device(), true).view({-1, 1, 1});
+    value = value * sent(at::tensor(path_scales(branch.drop_path, pass, 1)), x.device()).view({-1, 1, 1});
   }
   return x + value;
 }
 
 Tensor per_channel(const std::vector<double>& values, const Tensor& images) {
-  return at::tensor(values).to(images.device(), at::kFloat, true);
+  return sent(at::tensor(values).to(at::kFloat), images.device());
 }
 
 }  // namespace
@@ -87,6 +87,19 @@ Tensor mlp(const Tensor& x, const Mlp& layer, const Pass& pass) {
   const Tensor pre = linear(layer_norm(x, layer.norm), layer.up, pass);
   const Tensor hidden = layer.activation == Activation::gelu ? at::gelu(pre) : at::relu(pre);
   return add_branch(x, linear(drop(hidden, layer.dropout, pass), layer.down, pass), layer.branch, pass);
+}
+
+void adam(const Trained& tensors, const AdamStep& step) {
+  const auto& [weights, grads, first, second] = tensors;
+  const std::vector steps(weights.size(), at::full({}, step.index + 1, weights[0].options().requires_grad(false)));
+  if (step.decoupled) {
+    at::_fused_adamw_(weights, grads, first, second, {}, steps, step.rate, step.beta1, step.beta2, step.decay, step.eps,
+                      false, false);
+  } else {
+    at::_fused_adam_(weights, grads, first, second, {}, steps, step.rate, step.beta1, step.beta2, step.decay, step.eps,
+                     false, false);
+  }
+  at::_foreach_zero_(grads);
 }
 
 }  // namespace plain

@@ -271,5 +271,27 @@ Tensor mlp(const Tensor& x, const Mlp& layer, const Pass& pass) {
   return Call::run(call, kernels::make_mlp(spec), x, x.size(1), x.size(2));
 }
 
+/// All the tensors in one parallel pass.
+void adam(const Trained& tensors, const AdamStep& step) {
+  constexpr int64_t kPiece = 32768;
+  const auto narrow = [](double value) { return static_cast<float>(value); };
+  const kernels::AdamStep terms{narrow(1 - step.rate * step.decay),
+                                narrow(step.rate / (1 - std::pow(step.beta1, step.index + 1))),
+                                narrow(step.beta1),
+                                narrow(step.beta2),
+                                narrow(1 / std::sqrt(1 - std::pow(step.beta2, step.index + 1))),
+                                narrow(step.eps)};
+  std::vector<std::pair<size_t, int64_t>> pieces;
+  for (size_t i = 0; i < tensors.weights.size(); ++i) {
+    for (int64_t first = 0; first < tensors.weights[i].numel(); first += kPiece) pieces.emplace_back(i, first);
+  }
+  parallel_for(std::ssize(pieces), [&](int64_t piece) {
+    const auto [i, first] = pieces[piece];
+    const auto at = [&](const std::vector<Tensor>& list) { return list[i].data_ptr<float>() + first; };
+    kernels::adam_update(terms, std::min(kPiece, tensors.weights[i].numel() - first), at(tensors.weights),
+                         at(tensors.grads), at(tensors.first), at(tensors.second));
+  });
+}
+
 }  // namespace tuned
 }  // namespace vit::ops

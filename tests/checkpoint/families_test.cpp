@@ -25,7 +25,9 @@ TEST_P(Family, GivesWhatItsLibraryGives) {
   if (name == "tutorial.pth") overrides.emplace_back("model.activation=relu");
   const Predictor predictor = open(name, overrides);
   std::vector<Sample> photo{{{families() / "photo.png"}}};
-  const Tensor output = (predictor.model.classes() > 0 ? predictor.logits(photo) : predictor.features(photo)).values;
+  const Tensor output = (predictor.model.classes() > 0 ? predictor.logits(predictor.reading(photo))
+                                                       : predictor.features(predictor.reading(photo)))
+                            .values;
   // Pillow's and ATen's resizing differ by one level in a few pixels.
   EXPECT_TRUE(close(output, read_tensor_file(families() / "outputs.pt").tensors.at(name), 2e-3));
 }

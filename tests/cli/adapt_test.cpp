@@ -64,6 +64,20 @@ TEST_F(Adapt, AFineTuneResumesExactlyAndNeedsNoCache) {
   }
 }
 
+TEST_F(Adapt, AFineTuneOnSomePatchesResumesExactlyOnEitherSideOfTheJudge) {
+  const std::string flags =
+      "--epochs 3 --set model.image_size=80 --set adapt.blocks=1 --set train.save_steps=6 --resume --out ";
+  EXPECT_THAT(train(flags + "whole").err, HasSubstr("keeping the"));
+  for (const fs::path& saved : periodic_checkpoints("whole")) {
+    fs::remove_all("run");
+    fs::copy("whole", "run");
+    fs::remove("run/final.pt");
+    while (periodic_checkpoints("run")[0].filename() != saved.filename()) fs::remove(periodic_checkpoints("run")[0]);
+    train(flags + "run");
+    EXPECT_TRUE(read_file("run/final.pt") == read_file("whole/final.pt")) << saved;
+  }
+}
+
 TEST_F(Adapt, LongPicturesArePaddedAndTheChoiceIsStored) {
   train("");
   EXPECT_EQ(vit_ok("info --json").json()["preprocess"]["resize"], "squash");

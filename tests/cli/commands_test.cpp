@@ -147,6 +147,18 @@ TEST_F(Commands, FrozenBlocksStayAsTheyWere) {
   }
 }
 
+TEST_F(Commands, AReadOnlyOutputFolderIsFoundBeforeTraining) {
+  make_folder("locked");
+  fs::permissions("locked", fs::perms::owner_read | fs::perms::owner_exec);
+  // Root may write anywhere, unless it gives that right up.
+  const std::string launcher = geteuid() == 0 ? "setpriv --bounding-set=-dac_override --inh-caps=-dac_override" : "";
+  for (const auto* out : {"locked", "locked/run"}) {
+    const Outcome outcome = Process(fmt::format("train photos --config tiny.yaml --out {}", out), "", launcher).wait();
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(lines(outcome.err), ElementsAre(testing::AllOf(HasSubstr(out), HasSubstr("Permission denied"))));
+  }
+}
+
 TEST_F(Commands, RunningFromInsideTheDataWritesNothingThere) {
   EXPECT_EQ(vit("train . --config ../tiny.yaml", "cd photos;").status, 2);
   vit_ok("train . --config ../tiny.yaml --out ../run", "cd photos;");

@@ -96,5 +96,18 @@ TEST(Preprocess, PaddingKeepsTheWholePictureOnTheMeanColour) {
   EXPECT_THAT(column, ElementsAre(128, 128, 128, 9, 9, 128, 128, 128));
 }
 
+TEST(PatchDropout, KeepsDistinctPatchesMostlyOfOneRegionAndReachesThemAll) {
+  std::set<int64_t> ever;
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    const auto patches = patches_of_a_region(20, 100, Random(seed));
+    const std::set kept(patches.begin(), patches.end());
+    EXPECT_EQ(kept.size(), 100);
+    // At random, a quarter would have their right-hand neighbour.
+    EXPECT_GT(std::ranges::count_if(patches, [&](int64_t patch) { return kept.contains(patch + 1); }), 40);
+    ever.insert(patches.begin(), patches.end());
+  }
+  EXPECT_EQ(ever.size(), 400);
+}
+
 }  // namespace
 }  // namespace vit::test

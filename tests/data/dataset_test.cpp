@@ -1,5 +1,9 @@
 #include <fmt/format.h>
 
+#include <fmt/ranges.h>
+
+#include "base/random.h"
+#include "base/text.h"
 #include "data/classes.h"
 #include "data/list_file.h"
 #include "support/support.h"
@@ -118,6 +122,31 @@ TEST(Lists, ReadAsPeopleSaveThem) {
     EXPECT_THAT(rows_of(text), ElementsAre("a b.png|big cat", "c.jpg|2")) << text;
   }
   EXPECT_THAT(rows_of("\"a,\"\"1\"\".png\",\"x, y\"\n"), ElementsAre("a,\"1\".png|x, y"));
+}
+
+TEST(Lists, AnyNamesComeBackAsTheyWereWritten) {
+  constexpr std::array kPieces{"a", "Zz", "7", " x", ",", ";", "\t-", "\"", "'", "\xc3\xa9", "\n.", "#"};
+  Random random(5);
+  const auto word = [&] {
+    std::string text = "w";
+    for (int64_t i = random.below(5); i > 0; --i) text += kPieces.at(random.below(kPieces.size()));
+    return text;
+  };
+  for (int trial = 0; trial < 600; ++trial) {
+    const char separator = std::array{'\t', ',', ';'}.at(trial % 3);
+    std::vector<std::string> written;
+    std::string text;
+    for (int64_t row = random.below(6); row >= 0; --row) {
+      written.insert(written.end(), {word() + "/" + word() + ".jpg", word()});
+      const auto quoted = [&](const std::string& cell) {
+        return fmt::format("\"{}\"", fmt::join(split(cell, '"'), "\"\""));
+      };
+      text += quoted(written.rbegin()[1]) + separator + quoted(written.back()) + (trial % 2 == 0 ? "\n" : "\r\n");
+    }
+    std::vector<std::string> read;
+    for (const ListRow& row : parse_list(text, "list", {}).rows) read.insert(read.end(), {row.path, row.label});
+    EXPECT_EQ(read, written) << text;
+  }
 }
 
 TEST(Lists, APathWithNoExtensionIsNoHeader) {

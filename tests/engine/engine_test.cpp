@@ -1,3 +1,5 @@
+#include "data/split.h"
+#include "engine/bursts.h"
 #include "engine/feed.h"
 #include "engine/head_fit.h"
 #include "engine/optimizer.h"
@@ -12,10 +14,10 @@ TEST(Scores, CountImagesAndLeaveOutAbsentClasses) {
   Scorer scorer({"a", "b", "absent"});
   const std::array<float, 3> says_a{2, 0, -9};
   const std::array<float, 3> says_b{0, 2, -9};
-  for (int i = 0; i < 8; ++i) scorer.add(says_a, 0, i < 5);
-  scorer.add(says_a, 1);
-  scorer.add(says_b, 1);
-  const Evaluation result = scorer.result();
+  for (int i = 0; i < 8; ++i) scorer.add(says_a, {.class_index = 0}, i < 5);
+  scorer.add(says_a, {.class_index = 1});
+  scorer.add(says_b, {.class_index = 1});
+  const Evaluation result = scorer.result().evaluation;
   EXPECT_DOUBLE_EQ(result.accuracy, 0.9);
   EXPECT_DOUBLE_EQ(result.balanced_accuracy, 0.75);
   EXPECT_EQ(result.unseen_accuracy, 0.8);
@@ -23,6 +25,26 @@ TEST(Scores, CountImagesAndLeaveOutAbsentClasses) {
   EXPECT_NEAR(result.accuracy_high, 0.9821, 1e-4);
   EXPECT_EQ(result.per_class[0].precision, 8.0 / 9);
   EXPECT_FALSE(result.per_class[2].recall);
+}
+
+TEST(Scores, SayHowHonestTheConfidenceIs) {
+  Scorer scorer({"a", "b"});
+  const auto add = [&](float odds, int64_t label, int count) {
+    for (int i = 0; i < count; ++i) scorer.add(std::array{std::log(odds), 0.0F}, {.class_index = label});
+  };
+  add(3, 0, 3);  // 75% sure, and right that often.
+  add(3, 1, 1);
+  add(24, 0, 3);  // 96% sure, and right half of the time.
+  add(24, 1, 3);
+  const Scores scores = scorer.result();
+  EXPECT_NEAR(scores.evaluation.calibration_error, 0.6 * 0.46, 1e-6);
+  EXPECT_DOUBLE_EQ(scores.evaluation.baseline_accuracy, 0.6);
+  const Threshold& from_80 = scores.evaluation.thresholds[3];
+  EXPECT_EQ(std::tuple(from_80.min_confidence, from_80.images, from_80.accuracy), std::tuple(0.8, 6, 0.5));
+  EXPECT_FALSE(scores.evaluation.thresholds.back().accuracy);
+  ASSERT_EQ(scores.mistakes.size(), 4);
+  EXPECT_NEAR(scores.mistakes[0].confidence, 0.96, 1e-6);
+  EXPECT_NEAR(scores.mistakes[3].confidence, 0.75, 1e-6);
 }
 
 TEST(Schedule, WarmsUpAndThenDecays) {
@@ -74,6 +96,19 @@ TEST(EpochOrder, BalancingDrawsEveryClassEqually) {
   for (const int64_t i : epoch_order(samples, {.balance_classes = true}, 3)) ++counts[samples[i].class_index];
   EXPECT_THAT(counts, ElementsAre(30, 30, 30));
   EXPECT_NE(epoch_order(samples, {}, 0), epoch_order(samples, {}, 1));
+}
+
+TEST(Bursts, AreFoundAndHeldOutWhole) {
+  at::manual_seed(0);
+  const Tensor features = at::randn({20, 64}).repeat({5, 1}) + 0.2 * at::randn({100, 64});  // Rows 20 apart are alike.
+  std::vector<Sample> samples;
+  for (int64_t i = 0; i < 100; ++i) samples.push_back({.class_index = i % 2, .hash = static_cast<uint64_t>(i + 1)});
+  mark_bursts(features, samples);
+  const auto folds = assign_folds(samples, 4, 1);
+  for (size_t i = 20; i < 100; ++i) EXPECT_EQ(folds[i], folds[i - 20]) << i;
+  EXPECT_EQ(std::set(folds.begin(), folds.end()).size(), 4);
+  mark_bursts(at::randn({100, 64}), samples);
+  for (const Sample& sample : samples) EXPECT_EQ(sample.burst, sample.hash);
 }
 
 TEST(HeadFit, RecoversAKnownModelWithHonestProbabilities) {

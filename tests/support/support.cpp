@@ -12,6 +12,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "data/resize.h"
 
 namespace vit::test {
 
@@ -85,6 +86,8 @@ std::string jpeg_of(const Image& image) {
   return bytes.substr(0, size);
 }
 
+Image scene(uint64_t seed) { return resize(noise_image(6, 5, seed), {0, 0, 6, 5}, 128, 96, Interpolation::bicubic); }
+
 std::string tinted_png(int colour, uint64_t seed) {
   const Image image = noise_image(20, 18, mix(seed, colour));
   for (int64_t i = 0; i < image.size(); ++i)
@@ -133,10 +136,19 @@ std::string next_name() {
 
 }  // namespace
 
-Process::Process(const std::string& arguments, const std::string& before)
+Process::Process(const std::string& arguments, const std::string& before, const std::string& launcher)
     : name_(next_name()),
-      id_(start_shell(
-          fmt::format("exec >{0}.out 2>{0}.err; {1} exec '{2}' {3}", name_, before, VIT_PROGRAM, arguments))) {}
+      id_(start_shell(fmt::format("exec >{0}.out 2>{0}.err; {1} exec {2} '{3}' {4}", name_, before, launcher,
+                                  VIT_PROGRAM, arguments))) {}
+
+pid_t Process::last_descendant() const {
+  pid_t id = id_;
+  while (true) {
+    const std::string children = read_file(fmt::format("/proc/{0}/task/{0}/children", id));
+    if (children.empty()) return id;
+    id = std::stoi(split(trim(children), ' ').back());
+  }
+}
 
 void Process::signal(int number) const { kill(id_, number); }
 

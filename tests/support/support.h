@@ -39,6 +39,9 @@ Image noise_image(int64_t width, int64_t height, uint64_t seed, int64_t channels
 std::string png_of(const Image& image);
 std::string jpeg_of(const Image& image);
 
+/// A distinct picture of smooth colours, 128 by 96.
+Image scene(uint64_t seed);
+
 /// A distinct picture that is reddish, greenish or bluish by `colour`.
 std::string tinted_png(int colour, uint64_t seed);
 
@@ -72,7 +75,9 @@ struct Outcome {
 /// The program, started by a shell in the working folder. `before` is shell text to put in front of it.
 class Process {
  public:
-  explicit Process(const std::string& arguments, const std::string& before = "");
+  explicit Process(const std::string& arguments, const std::string& before = "", const std::string& launcher = "");
+  /// Of those that a launcher started.
+  pid_t last_descendant() const;
   void signal(int number) const;
   bool running() const;
   Outcome wait() const;

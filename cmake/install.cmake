@@ -1,0 +1,23 @@
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# The other libraries stay where the build found them.
+set_target_properties(vit vit_library PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
+                                                 INSTALL_RPATH_USE_LINK_PATH ON)
+
+# A program built with an older compiler must link to the C++ runtime that libvit was built against.
+find_library(VIT_CXX_RUNTIME stdc++ NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH)
+if(VIT_CXX_RUNTIME)
+  target_link_libraries(vit_library INTERFACE $<INSTALL_INTERFACE:${VIT_CXX_RUNTIME}>)
+endif()
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/vit)
+install(TARGETS vit)
+install(TARGETS vit_library EXPORT vit)
+install(DIRECTORY include/vit TYPE INCLUDE)
+install(EXPORT vit NAMESPACE vit:: FILE vitConfig.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(vitConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/vitConfigVersion.cmake DESTINATION ${package_folder})
+# The program has its own copy of the recipes; these are to read.
+install(DIRECTORY configs docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})

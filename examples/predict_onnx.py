@@ -1,0 +1,43 @@
+"""Runs an exported model with ONNX Runtime, following only what the file says: predict_onnx.py MODEL.onnx IMAGE..."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from PIL import Image, ImageOps
+
+
+def prepare(path: Path, rule: dict[str, str]) -> Any:
+    colour = tuple(json.loads(rule["pad_colour"]))
+    upright = ImageOps.exif_transpose(Image.open(path)).convert("RGBA")
+    image = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
+    image = image.convert("RGB" if len(colour) == 3 else "L")
+    side, method = int(rule["resize_to"]), Image.Resampling[rule["interpolation"].upper()]
+    shorter, longer = sorted(image.size)
+    if rule["resize"] == "squash":
+        image = image.resize((side, side), method)
+    elif rule["resize"] == "crop":
+        image = image.resize([length * side // shorter for length in image.size], method)
+    else:
+        inner = image.resize([max(1, (length * side + longer // 2) // longer) for length in image.size], method)
+        image = Image.new(image.mode, (side, side), colour)
+        image.paste(inner, [(side - length) // 2 for length in inner.size])
+    size = int(rule["image_size"])
+    left, top = ((n - size) // 2 if rule["crop_rounding"] == "down" else round((n - size) / 2) for n in image.size)
+    return np.atleast_3d(image.crop((left, top, left + size, top + size)))
+
+
+def predict(model: Path, paths: list[Path]) -> list[dict[str, float]]:
+    """Each picture's probabilities, by class."""
+    session = onnxruntime.InferenceSession(model)
+    rule = session.get_modelmeta().custom_metadata_map
+    (probabilities,) = session.run(None, {"pixels": np.stack([prepare(path, rule) for path in paths])})
+    return [dict(zip(json.loads(rule["classes"]), row.tolist(), strict=True)) for row in probabilities]
+
+
+if __name__ == "__main__":
+    for answer in predict(Path(sys.argv[1]), [Path(name) for name in sys.argv[2:]]):
+        print(*max(answer.items(), key=lambda item: item[1]), sep="\t")

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace vit {
+
+constexpr size_t kSignatureBytes = 32;
+
+enum class ImageFormat : uint8_t { unknown, jpeg, png, bmp_or_gif, pnm, webp, tiff, heif };
+
+/// From a file's first bytes.
+ImageFormat format_of(std::string_view bytes);
+bool has_image_signature(std::string_view start);
+
+bool has_image_extension(std::string_view path);
+
+}  // namespace vit

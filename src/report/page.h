@@ -1,0 +1,27 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <span>
+
+#include "data/image.h"
+#include "data/source.h"
+
+// What the HTML pages share. A page is one file with no scripts, and everything put into it is escaped.
+
+namespace vit {
+
+/// `body` is an inja template. `data["title"]` heads the page.
+std::string render_page(std::string_view body, const nlohmann::json& data);
+
+std::string data_url(const Image& image);
+
+/// A small data URL for each file; an empty one if it can no longer be read.
+std::vector<std::string> thumbnails(std::span<const Source> files);
+
+/// The last folder and the name, which is as much of a path as a caption has room for.
+std::string short_path(const std::string& path);
+
+/// Refuses, before the work that the page is about, a name that could be some other file's or a folder that is missing.
+void check_page_name(const fs::path& path);
+
+}  // namespace vit

@@ -1,0 +1,50 @@
+import json
+from pathlib import Path
+
+import onnx
+import pytest
+from conftest import FAMILIES, Vit, make_photos
+from safetensors import safe_open
+
+import predict_onnx
+
+SETTINGS = [
+    "",
+    "model.stem=conv model.class_token=false model.pool=mean model.norm_after_pool=true",
+    "model.depth=1 model.qkv_bias=false model.activation=relu model.qk_scale=0.7 model.layer_norm_eps=1e-2",
+    "model.registers=2 model.layer_scale=0.5 model.pool=class_mean preprocess.resize=pad preprocess.mean=[0.2,0.5,0.7]",
+    "model.distillation_token=true model.pool=distilled preprocess.resize=crop preprocess.crop_fraction=0.8",
+    "model.in_channels=1 preprocess.resize=crop preprocess.crop_rounding=even preprocess.interpolation=bicubic",
+]
+
+
+def assert_onnx_agrees(vit: Vit, paths: list[Path]) -> None:
+    vit("export", "--format", "onnx", "--out", "model.onnx")
+    onnx.checker.check_model("model.onnx", full_check=True)
+    for some in (paths[:1], paths):
+        for ours, theirs in zip(vit("predict", *some), predict_onnx.predict(Path("model.onnx"), some), strict=True):
+            # The two resizes differ by a level in a few pixels.
+            assert theirs == pytest.approx({top["label"]: top["probability"] for top in ours["top"]}, abs=2e-3)
+
+
+@pytest.mark.parametrize("settings", SETTINGS)
+def test_onnx_runtime_agrees_with_predict(vit: Vit, settings: str) -> None:
+    paths = make_photos(["a", "b", "ça"], 8)
+    vit("train", "photos", "--config", "tiny.yaml", *(f"--set={key}" for key in settings.split()))
+    assert_onnx_agrees(vit, paths)
+
+
+def test_the_temperature_is_in_the_graph(vit: Vit) -> None:
+    paths = make_photos(["a", "b", "c"], 8)
+    vit("train", "photos", "--pretrained", FAMILIES / "hf_dinov2")
+    assert abs(vit("info")[0]["temperature"] - 1) > 0.1
+    assert_onnx_agrees(vit, paths)
+
+
+def test_the_safetensors_library_reads_the_weights_and_the_config(vit: Vit) -> None:
+    vit("export", "--ckpt", FAMILIES / "timm_vit", "--format", "safetensors", "--out", "model.safetensors")
+    with safe_open("model.safetensors", "np") as ours, safe_open(FAMILIES / "timm_vit/model.safetensors", "np") as timm:
+        names = timm.keys()
+        assert ours.keys() == names
+        assert all((ours.get_tensor(name) == timm.get_tensor(name)).all() for name in names)
+        assert json.loads(ours.metadata()["config"])["num_classes"] == len(timm.get_tensor("head.bias"))
