@@ -15,7 +15,7 @@ namespace vit::kernels {
 namespace {
 
 /// The relative error above which a layer is not quantised.
-constexpr double kMostError = 0.02;
+constexpr double kMostError = 0.015;
 constexpr int64_t kTrialRows = 16;
 constexpr float kMassiveRow = 2.4F;
 

@@ -92,20 +92,21 @@ TEST_F(Insight, TheReportUpdatesDuringARun) {
   EXPECT_EQ(run.wait().status, 143);
 }
 
-/// Grey noise with a red or a green square in one cell of a 4x4 grid.
-std::string marked_png(int colour, int64_t cell, uint64_t seed) {
+/// Grey noise with a red square in one cell of a 4x4 grid, or in none for -1.
+std::string marked_png(int64_t cell, uint64_t seed) {
   const Image image = noise_image(32, 32, seed);
   for (int64_t i = 0; i < image.size(); ++i) {
     const bool inside = i / 3 / 32 / 8 * 4 + i / 3 % 32 / 8 == cell;
-    image.bytes()[i] = inside ? (i % 3 == colour ? 255 : 0) : 96 + image.bytes()[i] / 4;
+    const int red = i % 3 == 0 ? 255 : 0;
+    image.bytes()[i] = inside ? red : 96 + image.bytes()[i] / 4;
   }
   return png_of(image);
 }
 
 TEST_F(Insight, AHeatMapPointsAtWhatDecidedTheClass) {
-  for (int i = 0; i < 96; ++i) put(fmt::format("marks/{}/{}.png", i % 2, i), marked_png(i % 2, i / 2 % 16, i));
+  for (int i = 0; i < 96; ++i) put(fmt::format("marks/{}/{}.png", i % 2, i), marked_png(i % 2 == 1 ? i / 2 % 16 : -1, i));
   vit_ok("train marks --config tiny.yaml");
-  for (const int cell : {1, 6, 12}) put(fmt::format("new/{:02}/same-name.png", cell), marked_png(cell % 2, cell, 999));
+  for (const int cell : {1, 6, 12}) put(fmt::format("new/{:02}/same-name.png", cell), marked_png(cell, 999));
   for (const auto* precision : {"fp32", "int8"}) {
     const auto lines =
         split(trim(vit_ok(fmt::format("predict new --explain heat --json --precision {}", precision)).out), '\n');

@@ -6,6 +6,7 @@
 #include "engine/inference.h"
 #include "engine/optimizer.h"
 #include "engine/runtime.h"
+#include "support/strict_meta.h"
 #include "support/support.h"
 #include "support/tensors.h"
 
@@ -86,14 +87,24 @@ std::vector<ModelSettings> shapes() {
   return all;
 }
 
+/// A value on `meta` cannot be read, so this also shows that nothing in a step waits for the device.
 TEST(MetaDevice, ATrainingStepMakesEveryTensorOnTheModelsDevice) {
+  const StrictMeta strict;
+  EXPECT_ANY_THROW(at::ones({2}, at::kMeta) * at::ones({2}));
   for (ModelSettings shape : shapes()) {
     shape.dropout = shape.attention_dropout = shape.drop_path = 0.1;
-    Settings settings{.model = shape, .augment = kEverything};
+    Settings settings{.model = shape, .augment = kEverything, .train = {.clip_norm = 1}};
     settings.augment.erase = 0.5;
+    settings.train.optimizer = shape.registers > 0 ? OptimizerKind::muon : OptimizerKind::adamw;
     const ops::Pass pass{.precision = ops::Precision::bf16, .noise_keys = std::vector<uint64_t>(12)};
-    for (const auto& [name, tensor] : backward_on(at::kMeta, shape, device_views(settings, at::kMeta), pass))
-      EXPECT_TRUE(tensor.is_meta()) << name;
+    Vit model(shape, {}, 3);
+    model.load(initial_weights(model, 0), at::kMeta);
+    model.train_from_layer(0);
+    Optimizer optimizer(model, settings.train, pass);
+    const Tensor labels = ops::sent(at::zeros({12}, at::kLong), at::kMeta);
+    at::cross_entropy_loss(model.forward(device_views(settings, at::kMeta), pass), labels).backward();
+    optimizer.step(0, 0.1);
+    for (const auto& [name, moment] : optimizer.state()) EXPECT_TRUE(moment.is_meta()) << name;
   }
 }
 
