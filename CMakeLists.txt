@@ -105,6 +105,9 @@ target_link_libraries(classify PRIVATE vit::vit)
 add_executable(draw_vehicles EXCLUDE_FROM_ALL tools/draw_vehicles.cpp)
 target_link_libraries(draw_vehicles PRIVATE vit_base stb)
 
+add_executable(decode_image EXCLUDE_FROM_ALL tools/decode_image.cpp)
+target_link_libraries(decode_image PRIVATE vit::vit vit_options)
+
 add_executable(measure_peak EXCLUDE_FROM_ALL bench/measure_peak.cpp)
 target_link_libraries(measure_peak PRIVATE vit_kernels)
 

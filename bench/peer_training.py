@@ -1,6 +1,7 @@
 """PyTorch's side of the training benchmarks. Its clock starts with the images decoded and in memory."""
 
 import contextlib
+import importlib.util
 import io
 import math
 import time
@@ -42,16 +43,16 @@ class Learner:
         self.bf16 = "bf16" in mode
 
     def logits(self, images: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16) if self.bf16 else contextlib.nullcontext():
+        with torch.autocast(images.device.type, torch.bfloat16) if self.bf16 else contextlib.nullcontext():
             output = self.model(images)
         return getattr(output, "logits", output).float()
 
-    def step(self, images: Tensor, labels: Tensor) -> float:
+    def step(self, images: Tensor, labels: Tensor) -> Tensor:
         loss = F.cross_entropy(self.logits(images), labels)
         loss.backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
-        return loss.item()
+        return loss.detach()
 
     def run(
         self, train: tuple[Tensor, Tensor], held: tuple[Tensor, Tensor], epochs: int, decay: bool
@@ -99,6 +100,9 @@ def fine_tune(run: str, classes: list[str], backbone: str) -> dict[str, float]:
 def build(shape: dict[str, Any], classes: int) -> nn.Module:
     if shape.get("init") == "pytorch":
         return EncoderViT(classes)
+    if importlib.util.find_spec("timm") is None:  # As on an offline machine. The plain shapes need none.
+        keys = ("image_size", "patch_size", "embed_dim", "num_heads", "depth")
+        return PaddleViT(*(shape[key] for key in keys))
     import timm
 
     return timm.models.VisionTransformer(
@@ -114,18 +118,42 @@ def build(shape: dict[str, Any], classes: int) -> nn.Module:
     )
 
 
-def steps(shape: dict[str, Any], classes: int, batch: int, mode: str, seconds: float) -> dict[str, float]:
+def steps(
+    shape: dict[str, Any], classes: int, batch: int, mode: str, seconds: float, device: str = "cpu"
+) -> dict[str, float]:
     """The rate of the median step after the first, which warms up and compiles."""
-    learner = Learner(build(shape, classes), mode, 1e-4)
-    images = torch.randn(batch, 3, shape["image_size"], shape["image_size"])
-    labels = torch.randint(classes, (batch,))
-    learner.step(images, labels)
+    learner = Learner(build(shape, classes).to(device), mode, 1e-4)
+    images = torch.randn(batch, 3, shape["image_size"], shape["image_size"], device=device)
+    labels = torch.randint(classes, (batch,), device=device)
+    learner.step(images, labels).item()
     times: list[float] = []
     while len(times) < 2 or sum(times) < seconds:
         start = time.perf_counter()
-        learner.step(images, labels)
+        learner.step(images, labels).item()
         times.append(time.perf_counter() - start)
     return {"images_per_second": batch / float(np.median(times))}
+
+
+def from_files(folder: str, shape: dict[str, Any], batch: int, steps: int, mode: str, device: str) -> dict[str, float]:
+    """A training loop as timm's is: worker processes decode, and the device normalises."""
+    paths = sorted(Path(folder).glob("*/*"))
+    classes = sorted({path.parent.name for path in paths})
+
+    class Photos(torch.utils.data.Dataset):
+        def __getitem__(self, index: int) -> tuple[Tensor, int]:
+            image = (
+                Image.open(paths[index]).convert("RGB").resize((shape["image_size"],) * 2, Image.Resampling.BILINEAR)
+            )
+            return torch.from_numpy(np.array(image)), classes.index(paths[index].parent.name)
+
+    order = torch.randint(len(paths), (steps, batch)).tolist()
+    workers = torch.get_num_threads()
+    loader = torch.utils.data.DataLoader(Photos(), batch_sampler=order, num_workers=workers, pin_memory=device != "cpu")
+    learner = Learner(build(shape, len(classes)).to(device), mode, 1e-4)
+    for images, labels in loader:
+        pixels = images.to(device, non_blocking=True).permute(0, 3, 1, 2)
+        loss = learner.step(pixels / 127.5 - 1, labels.to(device, non_blocking=True))
+    return {"loss": loss.item()}
 
 
 def check_checkpoint(run: str, classes: list[str], shape: dict[str, Any]) -> dict[str, list[float]]:
@@ -142,4 +170,4 @@ def check_checkpoint(run: str, classes: list[str], shape: dict[str, Any]) -> dic
 
 
 if __name__ == "__main__":
-    serve({job.__name__: job for job in (tutorial, fine_tune, steps, check_checkpoint)})
+    serve({job.__name__: job for job in (tutorial, fine_tune, steps, from_files, check_checkpoint)})

@@ -6,8 +6,10 @@ import tempfile
 from pathlib import Path
 
 import accuracy
+import deployment
 import inference
 import insight
+import machines
 import scale
 import training
 from harness import Bench
@@ -26,7 +28,14 @@ SECTIONS = {
     "scale": scale.scale,
     "audit": insight.audit,
     "explain": insight.explain,
+    "exports": deployment.exports,
+    "families": deployment.families,
+    "library": deployment.library,
+    "device": machines.device,
+    "threads": machines.threads,
+    "ranks": machines.ranks,
 }
+NEED_NO_DATA = {"families", "device", "threads", "ranks"}
 
 
 def main() -> None:
@@ -39,15 +48,21 @@ def main() -> None:
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes a row")
     parser.add_argument("--work", type=Path, help="keep the runs and files there, not in a temporary folder")
     options = parser.parse_args()
-    if options.data is None or not set(options.sections) <= set(SECTIONS):
+    sections = options.sections or list(SECTIONS)
+    if not set(sections) <= (set(SECTIONS) if options.data else NEED_NO_DATA):
         parser.error("give --data or VIT_TEST_DATA, and known sections")
     with tempfile.TemporaryDirectory() as temporary:
         work = (options.work or Path(temporary)).resolve()
         work.mkdir(parents=True, exist_ok=True)
         bench = Bench(
-            options.data.resolve(), work, options.threads, options.seconds, options.only, not options.no_compile
+            (options.data or work).resolve(),
+            work,
+            options.threads,
+            options.seconds,
+            options.only,
+            not options.no_compile,
         )
-        for name in options.sections or SECTIONS:
+        for name in sections:
             print(f"\n## {name}", flush=True)
             SECTIONS[name](bench)
 

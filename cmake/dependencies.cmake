@@ -72,7 +72,7 @@ if(NOT VIT_STB_INCLUDE)
   FetchContent_Declare(stb GIT_REPOSITORY https://github.com/nothings/stb.git
                        GIT_TAG f75e8d1cad7d90d72ef7a4661f1b994ef78b4e31)
   FetchContent_MakeAvailable(stb)
-  set(VIT_STB_INCLUDE ${stb_SOURCE_DIR})
+  set(VIT_STB_INCLUDE ${stb_SOURCE_DIR} CACHE PATH "" FORCE)
 endif()
 add_library(stb INTERFACE)
 target_include_directories(stb SYSTEM INTERFACE ${VIT_STB_INCLUDE})

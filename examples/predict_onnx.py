@@ -12,10 +12,12 @@ from PIL import Image, ImageOps
 
 def prepare(path: Path, rule: dict[str, str]) -> Any:
     colour = tuple(json.loads(rule["pad_colour"]))
-    upright = ImageOps.exif_transpose(Image.open(path)).convert("RGBA")
+    side, method = int(rule["resize_to"]), Image.Resampling[rule["interpolation"].upper()]
+    file = Image.open(path)
+    file.draft(None, (2 * side, 2 * side))
+    upright = ImageOps.exif_transpose(file).convert("RGBA")
     image = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
     image = image.convert("RGB" if len(colour) == 3 else "L")
-    side, method = int(rule["resize_to"]), Image.Resampling[rule["interpolation"].upper()]
     shorter, longer = sorted(image.size)
     if rule["resize"] == "squash":
         image = image.resize((side, side), method)

@@ -49,8 +49,8 @@ class Classifier {
   std::vector<Embedding> embed_batch(const std::vector<Picture>& pictures) const;
   int64_t feature_count() const;
 
-  /// Where in the picture the evidence for `label` lies. Throws Error if the picture cannot be read.
-  Explanation explain(const Picture& picture, const std::string& label) const;
+  /// Where in the picture the evidence for a class lies. Throws Error if the picture cannot be read.
+  Explanation explain(const Picture& picture, int64_t class_index) const;
 
   Evaluation evaluate(const EvaluateOptions& options) const;
 

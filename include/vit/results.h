@@ -10,6 +10,7 @@ namespace vit {
 struct ClassProbability {
   std::string label;
   double probability = 0;
+  int64_t index = 0;  ///< Among the model's classes.
 };
 
 struct Prediction {

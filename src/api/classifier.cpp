@@ -112,7 +112,7 @@ std::vector<Prediction> Classifier::predict_batch(const std::vector<Picture>& pi
     for (int64_t i = 0; i < std::ssize(pictures); ++i) {
       Prediction& prediction = predictions.emplace_back(Prediction{.error = errors[i]});
       for (int64_t k = 0; k < index.size(1) && errors[i].empty(); ++k)
-        prediction.top.push_back({classes()[index[i][k]], probability[i][k]});
+        prediction.top.push_back({classes()[index[i][k]], probability[i][k], index[i][k]});
     }
     return predictions;
   });
@@ -130,12 +130,12 @@ std::vector<Embedding> Classifier::embed_batch(const std::vector<Picture>& pictu
   });
 }
 
-Explanation Classifier::explain(const Picture& picture, const std::string& label) const {
+Explanation Classifier::explain(const Picture& picture, int64_t class_index) const {
   return guarded([&] {
-    const auto found = std::ranges::find(classes(), label);
-    if (found == classes().end()) fail<UsageError>("the model has no class `{}`", label);
+    if (class_index < 0 || class_index >= std::ssize(classes()))
+      fail<UsageError>("the model has no class {}", class_index);
     const Image image = naming(name_of(picture), [&] { return state_->decoded(picture); });
-    const Evidence evidence = find_evidence(state_->predictor, image, found - classes().begin());
+    const Evidence evidence = find_evidence(state_->predictor, image, class_index);
     return Explanation{evidence.grid, evidence.heat, heat_map_jpeg(evidence)};
   });
 }
@@ -161,7 +161,8 @@ void Classifier::export_to(const std::string& path, ExportFormat format) const {
   guarded([&] {
     const Predictor& predictor = state_->predictor;
     predictor.require_head();
-    if (is_inside(predictor.file, path)) fail<UsageError>("{} holds the model itself; choose another place", path);
+    if (is_inside(predictor.file, expand_home(path)))
+      fail<UsageError>("{} holds the model itself; choose another place", path);
     export_model({&predictor.model, predictor.settings.preprocess, classes(), predictor.checkpoint.temperature}, format,
                  expand_home(path));
   });

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -10,10 +11,22 @@
 namespace vit::ranks {
 namespace {
 
-std::unique_ptr<Transport>& transport() {
-  static std::unique_ptr<Transport> joined;
+struct Job {
+  ~Job() {
+    if (transport && failed) transport->abort(1);
+  }
+
+  std::unique_ptr<Transport> transport;
+  std::unique_ptr<Sums> on_gpu;
+  bool failed = false;
+};
+
+Job& job() {
+  static Job joined;
   return joined;
 }
+
+std::unique_ptr<Transport>& transport() { return job().transport; }
 
 /// As MPICH's, Open MPI's and Slurm's launchers announce it. A batch script's own commands have none of these.
 int64_t launched_count() {
@@ -77,10 +90,19 @@ void sum(std::span<float> values) {
   transport()->finish();
 }
 
-std::shared_ptr<Sums> sums_on(int gpu) {
-  if (!transport() || gpu < 0) return {std::shared_ptr<void>(), transport().get()};
-  return std::shared_ptr<Sums>(open_module<decltype(vit_open_nccl)>("nccl")(*transport(), gpu));
+bool on_any(bool condition) {
+  float count = condition ? 1 : 0;
+  sum({&count, 1});
+  return count > 0;
 }
+
+Sums* sums_on(int gpu) {
+  if (!transport() || gpu < 0) return transport().get();
+  if (!job().on_gpu) job().on_gpu.reset(open_module<decltype(vit_open_nccl)>("nccl")(*transport(), gpu));
+  return job().on_gpu.get();
+}
+
+void mark_failed() { job().failed = true; }
 
 void abort(int status) {
   if (transport()) transport()->abort(status);

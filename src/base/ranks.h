@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include "base/parallel.h"
@@ -38,8 +37,13 @@ void gather(void* rows, int64_t row_bytes, int64_t total, int64_t kept);
 
 void sum(std::span<float> values);
 
+bool on_any(bool condition);
+
 /// For gradients: on the CPU with a `gpu` of -1. Null for a single process.
-std::shared_ptr<Sums> sums_on(int gpu);
+Sums* sums_on(int gpu);
+
+/// Makes this process end the others when it exits, instead of waiting for them.
+void mark_failed();
 
 /// Ends the others too, which would otherwise wait for this one for ever. Returns only for a single process.
 void abort(int status);

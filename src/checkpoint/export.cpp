@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/random.h"
+#include "checkpoint/foreign_config.h"
 #include "checkpoint/foreign_writer.h"
 #include "checkpoint/hub.h"
 #include "checkpoint/onnx.h"
@@ -13,6 +15,7 @@ namespace vit {
 namespace {
 
 constexpr auto kConfigFile = "config.json";
+constexpr auto kWeightsHash = "vit_weights";
 
 void require_expressible(const Deployable& deployable, ExportFormat format) {
   const std::string for_timm = timm_obstacle(deployable);
@@ -37,15 +40,21 @@ void warn_of_other_crops(const Deployable& deployable, CropRounding theirs) {
   log::warn("that library rounds a centre crop's margin the other way, so it may see some pictures one pixel apart");
 }
 
+std::string hash_of(const fs::path& file) { return fmt::format("{:016x}", hash_bytes(MappedFile(file).bytes())); }
+
+/// The hash tells an export from a model that was trained further and saved over it, with the same config.
+bool is_unchanged_export(const fs::path& folder) {
+  if (!fs::exists(folder / kConfigFile) || !fs::exists(folder / kWeightFiles[0])) return false;
+  const Json config = Json::parse(read_file(folder / kConfigFile), nullptr, false);
+  return config.contains(kWeightsHash) && config[kWeightsHash] == hash_of(folder / kWeightFiles[0]);
+}
+
 /// An earlier export is replaced; any other model is not.
-void prepare_folder(const fs::path& folder) {
-  const bool is_export = fs::exists(folder / kConfigFile) &&
-                         Json::parse(read_file(folder / kConfigFile), nullptr, false).contains(kOwnSection);
-  for (const auto* file : {kConfigFile, kWeightFiles[0]}) {
-    if (!is_export && fs::exists(folder / file))
-      fail<UsageError>("{} already has a {}, which vit did not export; choose another --out", folder.string(), file);
-  }
-  make_folder(folder);
+void make_room(const fs::path& file, const std::function<bool()>& is_export) {
+  if (fs::exists(file) && !is_export())
+    fail<UsageError>("{} is there already, and is not as vit exported it; remove it, or choose another --out",
+                     file.string());
+  make_folder(fs::absolute(file).parent_path());
 }
 
 }  // namespace
@@ -53,23 +62,32 @@ void prepare_folder(const fs::path& folder) {
 void export_model(const Deployable& deployable, ExportFormat format, const fs::path& path) {
   if (format == ExportFormat::onnx) {
     if (path.extension() != ".onnx") fail<UsageError>("{}: an ONNX file's name must end in .onnx", path.string());
-    make_folder(fs::absolute(path).parent_path());
-    write_file(path, onnx_bytes(deployable));
+    const std::string bytes = onnx_bytes(deployable);
+    constexpr size_t kThroughProducer = 7;
+    make_room(path, [&] {
+      return fs::is_empty(path) || MappedFile(path).bytes().starts_with(bytes.substr(0, kThroughProducer));
+    });
+    write_file(path, bytes);
     return;
   }
   require_expressible(deployable, format);
   const bool timm = format == ExportFormat::safetensors;
   warn_of_other_crops(deployable, timm ? CropRounding::even : CropRounding::down);
-  const ForeignModel foreign = (timm ? as_timm : as_transformers)(deployable, calibrated_weights(deployable));
+  ForeignModel foreign = (timm ? as_timm : as_transformers)(deployable, calibrated_weights(deployable));
   if (timm && path.extension() == ".safetensors") {
-    make_folder(fs::absolute(path).parent_path());
+    make_room(path, [&] {
+      Checkpoint ignored;
+      return fs::is_empty(path) || read_embedded_config(read_tensor_file(path).values, ignored);
+    });
     write_safetensors(path, {{{"format", "pt"}, {"config", foreign.config.dump()}}, foreign.weights});
     return;
   }
-  prepare_folder(path);
+  for (const auto* file : {kConfigFile, kWeightFiles[0]})
+    make_room(path / file, [&] { return is_unchanged_export(path); });
+  write_safetensors(path / kWeightFiles[0], {{{"format", "pt"}}, foreign.weights});
+  foreign.config[kWeightsHash] = hash_of(path / kWeightFiles[0]);
   write_file(path / kConfigFile, foreign.config.dump(2) + "\n");
   if (!timm) write_file(path / "preprocessor_config.json", foreign.preprocessor.dump(2) + "\n");
-  write_safetensors(path / kWeightFiles[0], {{{"format", "pt"}}, foreign.weights});
 }
 
 }  // namespace vit

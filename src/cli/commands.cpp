@@ -18,7 +18,6 @@ namespace vit::cli {
 namespace {
 
 constexpr int kJsonTopK = 5;
-constexpr std::chrono::seconds kTimeToSave{60};
 constexpr std::chrono::seconds kTimeToFailAlike{3};
 
 std::atomic<int> received_signal = 0;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
@@ -46,7 +45,7 @@ void prepare_heat_map_folder(const Request& request) {
 HeatMap write_heat_map(const Classifier& classifier, const std::string& path, const Prediction& prediction,
                        const fs::path& folder) {
   constexpr size_t kLongestStem = 200;
-  Explanation explanation = classifier.explain(path, prediction.top[0].label);
+  Explanation explanation = classifier.explain(path, prediction.top[0].index);
   // The hash keeps files of one name from different folders apart.
   const fs::path file = folder / fmt::format("{}-{:010x}.jpg", fs::path(path).stem().string().substr(0, kLongestStem),
                                              hash_bytes(absolute_path(path).native()) >> 24);
@@ -57,8 +56,8 @@ HeatMap write_heat_map(const Classifier& classifier, const std::string& path, co
 }  // namespace
 
 int give_up(std::string_view message, int status) {
-  // The first process usually meets the same error, or has a checkpoint to finish, and then ends the others.
-  if (!ranks::is_first()) std::this_thread::sleep_for(status >= kSignalBase ? kTimeToSave : kTimeToFailAlike);
+  // The first process usually meets the same error, and then ends the others.
+  if (!ranks::is_first()) std::this_thread::sleep_for(kTimeToFailAlike);
   clear_progress_bar();
   std::cerr << fmt::format("vit: {}{}\n", ranks::is_first() ? "" : fmt::format("rank {}: ", ranks::place().rank),
                            printable(message));

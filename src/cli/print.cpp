@@ -177,7 +177,7 @@ void print_prediction(const std::string& path, const Prediction& prediction, con
     if (format == Format::csv) line("{},,,{}", text_cell(path), text_cell(prediction.error));
     return;
   }
-  const auto& [label, confidence] = prediction.top.front();
+  const auto& [label, confidence, index] = prediction.top.front();
   const bool sure = confidence >= min_confidence;
   if (format == Format::json) {
     const Json top = json_list(prediction.top, [](const ClassProbability& choice) {

@@ -16,6 +16,7 @@ struct Sample {
   int64_t class_index = -1;
   uint64_t hash = 0;  ///< Of the file's bytes, once it has been read.
   Likeness likeness;
+  size_t part = 0;     ///< Which of several parts it came from, where they are held in one list.
   uint64_t burst = 0;  ///< The hash of a photo that it was probably taken with; 0 if that is not known.
 };
 

@@ -185,7 +185,7 @@ double adapt(TrainingData& data, Workshop& shop) {
     log::info("Cross-validated accuracy, with look-alike training images held out together: {:.1f}%", 100 * accuracy);
   }
   std::optional<double> temperature;
-  if (settings.train.epochs != kAuto) {
+  if (settings.train.epochs != kAuto || !shop.resume.tensors.empty()) {
     if (may_tune) temperature = fine_tune(data, probe, shop);
   } else if (!room_to_gain) {
     log::info("That leaves little to gain from a fine-tune; --epochs N tries one all the same");

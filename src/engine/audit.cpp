@@ -57,7 +57,8 @@ class Auditor {
     for (size_t i = 0; i < others.size(); ++i) {
       assign_classes(others[i], classes_, settings.list_numbers);
       for (Sample& sample : others[i].samples) {
-        if (split_of_.emplace(sample.source.path, i + 1).second) samples_.push_back(std::move(sample));
+        sample.part = i + 1;
+        samples_.push_back(std::move(sample));
       }
     }
   }
@@ -82,11 +83,6 @@ class Auditor {
     result_.audit.classes = std::ssize(classes_.names);
   }
 
-  size_t split_of(const Sample& sample) const {
-    const auto found = split_of_.find(sample.source.path);
-    return found != split_of_.end() ? found->second : 0;
-  }
-
   /// Keeps the sample for the page, and returns its path.
   std::string named(Sample sample) {
     sample.label = classes_.names[sample.class_index];
@@ -102,7 +98,7 @@ class Auditor {
       };
       Duplicates set{.exact = !differ(std::mem_fn(&Sample::hash)),
                      .across_classes = differ(std::mem_fn(&Sample::class_index)),
-                     .across_splits = differ([&](const Sample& sample) { return split_of(sample); })};
+                     .across_splits = differ(std::mem_fn(&Sample::part))};
       for (const int64_t i : copies) set.paths.push_back(named(samples_[i]));
       std::ranges::sort(set.paths);
       sets.push_back(std::move(set));
@@ -114,7 +110,7 @@ class Auditor {
 
   void list_tiny_classes() {
     std::vector<int64_t> sizes(classes_.names.size());
-    for (const Sample& sample : samples_) sizes[sample.class_index] += split_of(sample) == 0 ? 1 : 0;
+    for (const Sample& sample : samples_) sizes[sample.class_index] += sample.part == 0 ? 1 : 0;
     for (size_t c = 0; c < sizes.size(); ++c) {
       if (sizes[c] < kTinyClass) result_.audit.tiny_classes.push_back({classes_.names[c], sizes[c]});
     }
@@ -157,7 +153,6 @@ class Auditor {
   Events events_;
   Classes classes_;
   std::vector<Sample> samples_;
-  std::map<std::string, size_t> split_of_;  // By path, from 1, for all but the training images.
   AuditFindings result_;
 };
 

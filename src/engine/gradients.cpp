@@ -13,7 +13,7 @@ constexpr int64_t kFewestInBucket = int64_t{1} << 18;
 
 }  // namespace
 
-Gradients::Gradients(const Vit& model) : sums_(ranks::sums_on(model.device().is_cuda() ? model.device().index() : -1)) {
+Gradients::Gradients(const Vit& model) : sums_(ranks::sums_on(model.device().index())) {
   auto trained = model.parameters() | std::views::reverse |
                  std::views::filter([](const Parameter& parameter) { return parameter.tensor->requires_grad(); });
   int64_t size = 0;
@@ -34,7 +34,7 @@ Gradients::Gradients(const Vit& model) : sums_(ranks::sums_on(model.device().is_
 }
 
 void Gradients::done_from(int64_t layer) {
-  for (; sums_ && started_ < buckets_.size() && buckets_[started_].first_layer >= layer; ++started_) {
+  for (; shared() && started_ < buckets_.size() && buckets_[started_].first_layer >= layer; ++started_) {
     const Range values = buckets_[started_].values;
     sums_->start({buffer_.data_ptr<float>() + values.first, static_cast<size_t>(values.count)});
   }
@@ -42,7 +42,7 @@ void Gradients::done_from(int64_t layer) {
 
 void Gradients::finish() {
   done_from(0);
-  if (sums_) sums_->finish();
+  if (shared()) sums_->finish();
   started_ = 0;
 }
 

@@ -31,7 +31,7 @@ class Gradients {
   Tensor buffer_;
   std::vector<Bucket> buckets_;  // From the head down.
   size_t started_ = 0;
-  std::shared_ptr<Sums> sums_;
+  Sums* sums_;
 };
 
 }  // namespace vit

@@ -143,7 +143,7 @@ class Run {
   }
 
   void start() {
-    if (ranks::agreed(data_.fingerprint()) != data_.fingerprint())
+    if (const std::array own{data_.fingerprint(), std::ssize(data_.eval)}; ranks::agreed(own) != own)
       fail("{}: this process finds other images there than the first one", settings_.data.path);
     if (folder_ != nullptr) {
       write_file(path_ / kConfigFile, to_yaml(settings_));
@@ -234,7 +234,7 @@ TrainResult run_training(const TrainOptions& options, const Events& events) {
   const Stopwatch clock;
   if (!options.alone) ranks::join();
   if (!ranks::is_first()) log::silence();
-  const Runtime runtime = start_runtime(options.runtime);
+  const Runtime runtime = shared_with_all_ranks(start_runtime(options.runtime));
   if (runtime.precision == ops::Precision::int8)
     fail<UsageError>("--precision int8 is for eval, predict and embed, not for training");
   std::string out = options.out;

@@ -16,6 +16,19 @@ namespace {
 
 constexpr std::array kPrecisionNames{"fp32", "bf16", "int8"};
 
+/// A card may be busy, full, or too old for the build.
+c10::Device if_usable(c10::Device gpu, bool required) {
+  try {
+    at::ones({1}, at::device(gpu)).item();
+    return gpu;
+  } catch (const c10::Error& error) {
+    const std::string cause = split(error.what_without_backtrace(), '\n')[0];
+    if (required) fail("{} cannot be used: {}", gpu.str(), cause);
+    log::warn("using the CPU, because {} cannot be used: {}", gpu.str(), cause);
+    return at::kCPU;
+  }
+}
+
 c10::Device choose_device(const std::string& name) {
   const int64_t gpus = name != "cpu" && at::hasCUDA() ? static_cast<int64_t>(at::getNumGPUs()) : 0;
   if (name == "cpu" || (name == "auto" && gpus == 0)) return at::kCPU;
@@ -26,7 +39,7 @@ c10::Device choose_device(const std::string& name) {
     fail<UsageError>("--device {}: {} CUDA device is available to this build; use --device cpu", name,
                      gpus == 0 ? "no" : "no such");
   }
-  return {at::kCUDA, static_cast<c10::DeviceIndex>(*index)};
+  return if_usable({at::kCUDA, static_cast<c10::DeviceIndex>(*index)}, name != "auto");
 }
 
 /// Older cards emulate bf16, slowly. LibTorch's CPU headers cannot ask a card for its generation, but its flash
@@ -75,6 +88,14 @@ Runtime start_runtime(const RuntimeOptions& options) {
   const c10::Device device = choose_device(lowercase(options.device));
   if (device.is_cuda()) at::globalContext().setAllowTF32CuDNN(false);  // fp32 means fp32.
   return {device, choose_precision(lowercase(options.precision), device)};
+}
+
+Runtime shared_with_all_ranks(Runtime own) {
+  if (ranks::on_any(own.device.is_cpu()) && !own.device.is_cpu())
+    fail<UsageError>("some of the processes have a GPU and some do not; add --device cpu");
+  if (ranks::on_any(own.precision == ops::Precision::fp32)) own.precision = ops::Precision::fp32;
+  ranks::sums_on(own.device.index());  // Whatever keeps the GPUs from talking is better known now.
+  return own;
 }
 
 }  // namespace vit

@@ -18,4 +18,7 @@ struct Runtime {
 /// Settles `auto`, refuses what the machine lacks, and sets the process's thread count.
 Runtime start_runtime(const RuntimeOptions& options);
 
+/// The processes of one run need the same kind of device, and take the highest of their precisions.
+Runtime shared_with_all_ranks(Runtime own);
+
 }  // namespace vit

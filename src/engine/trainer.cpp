@@ -47,12 +47,6 @@ void start_from_the_same_weights(const Vit& model) {
   }
 }
 
-bool on_any_rank(bool condition) {
-  float count = condition ? 1 : 0;
-  ranks::sum({&count, 1});
-  return count > 0;
-}
-
 void update_average(const Vit& average, const Vit& model, double decay) {
   const at::NoGradGuard no_grad;
   std::vector<Tensor> means;
@@ -97,8 +91,9 @@ std::optional<double> Trainer::run() {
   int64_t images = 0;
   Stopwatch since_first_step;  // The first step also generates the kernels, so it does not count.
   while (!finished()) {
-    if (on_any_rank(shop_->events->stopping())) {
+    if (ranks::on_any(shop_->events->stopping())) {
       save();
+      ranks::agreed(true);  // No process gives up before the checkpoint is written.
       fail<Stopped>("stopped at step {} of {}", step_, total_steps_);
     }
     const Stopwatch watch;

@@ -26,7 +26,10 @@ class Nccl : public Sums {
     if (place.rank == 0) check(ncclGetUniqueId(&id));
     transport.broadcast(&id, sizeof(id), 0);
     check(cudaSetDevice(device));
-    check(ncclCommInitRank(&ring_, place.count, id, place.rank));
+    const ncclResult_t joined = ncclCommInitRank(&ring_, place.count, id, place.rank);
+    if (joined == ncclInvalidUsage)
+      throw std::runtime_error("each process needs a GPU of its own; start fewer, or add --device cpu");
+    check(joined);
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
     check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming));
   }

@@ -69,7 +69,7 @@ TEST_F(Library, SeveralThreadsShareOneClassifier) {
     const auto confidences = [&](const Classifier& classifier) {
       std::vector<double> result;
       for (const std::string& path : paths) result.push_back(classifier.predict(path).top[0].probability);
-      result.push_back(classifier.explain(paths[0], "blue").heat[3]);
+      result.push_back(classifier.explain(paths[0], 0).heat[3]);
       return result;
     };
     std::vector<std::vector<double>> answers(4);

@@ -85,7 +85,13 @@ TEST_F(Exports, WhatAFormatCannotExpressIsNamedWithOneThatCan) {
 TEST_F(Exports, NeverReplaceAnotherModel) {
   const std::string file = trained("");
   put("theirs/config.json", "{}");
-  for (const std::string& rest : {std::string("hf --out theirs"), "onnx --out " + file, "safetensors --out " + file})
+  put("theirs.onnx", "a model");
+  fs::copy(source_file("tests/golden/families/hf_vit/model.safetensors"), "theirs.safetensors");
+  vit_ok("export --format hf --out changed");
+  fs::copy("theirs.safetensors", "changed/model.safetensors", fs::copy_options::overwrite_existing);
+  for (const std::string& rest :
+       {std::string("hf --out theirs"), std::string("hf --out changed"), std::string("onnx --out theirs.onnx"),
+        std::string("safetensors --out theirs.safetensors"), "onnx --out " + file, "safetensors --out " + file})
     EXPECT_EQ(vit("export --format " + rest).status, 2) << rest;
   EXPECT_EQ(read_file("theirs/config.json"), "{}");
   vit_ok("info");

@@ -67,6 +67,12 @@ TEST_F(Insight, AnAuditWithNoBackboneSaysThatItLeftTheLabels) {
   EXPECT_EQ(vit(audit("photos --report photos/red/1.png")).status, 2);
 }
 
+TEST_F(Insight, AFileThatIsInBothSplitsIsReportedAsSuch) {
+  put("val.txt", "photos/red/1.png\tred\n");
+  const json found = vit_ok("audit photos --eval-data val.txt --config scratch.yaml --json").json();
+  EXPECT_EQ(found["duplicates_across_splits"].size(), 1);
+}
+
 TEST_F(Insight, TrainingWarnsOfTwinsAcrossAGivenSplit) {
   put("photos/red/scene.png", png_of(scene(1)));
   put("val/red/copy.jpg", encode_jpeg(shrunk_to(scene(1), 64)));
@@ -104,7 +110,8 @@ std::string marked_png(int64_t cell, uint64_t seed) {
 }
 
 TEST_F(Insight, AHeatMapPointsAtWhatDecidedTheClass) {
-  for (int i = 0; i < 96; ++i) put(fmt::format("marks/{}/{}.png", i % 2, i), marked_png(i % 2 == 1 ? i / 2 % 16 : -1, i));
+  for (int i = 0; i < 96; ++i)
+    put(fmt::format("marks/{}/{}.png", i % 2, i), marked_png(i % 2 == 1 ? i / 2 % 16 : -1, i));
   vit_ok("train marks --config tiny.yaml");
   for (const int cell : {1, 6, 12}) put(fmt::format("new/{:02}/same-name.png", cell), marked_png(cell, 999));
   for (const auto* precision : {"fp32", "int8"}) {

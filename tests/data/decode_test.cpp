@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
 #include "support/support.h"
 
 namespace vit::test {
@@ -84,41 +83,6 @@ TEST_P(Samples, AreNeverHalfDecoded) {
 
 INSTANTIATE_TEST_SUITE_P(Formats, Samples,
                          testing::Values("jpg", "png", "webp", "tiff", "avif", "heic", "bmp", "gif", "ppm"));
-
-/// Mean levels over a 4x4 grid, which is what pillow.tsv records of each file.
-std::vector<double> fingerprint(const Image& image) {
-  std::vector<double> sums(48);
-  std::vector<double> counts(48);
-  for (int64_t i = 0; i < image.size(); ++i) {
-    const int64_t cell =
-        (i / 3 / image.width * 4 / image.height * 4 + i / 3 % image.width * 4 / image.width) * 3 + i % 3;
-    sums[cell] += image.bytes()[i];
-    ++counts[cell];
-  }
-  for (size_t i = 0; i < sums.size(); ++i) sums[i] /= std::max(1.0, counts[i]);
-  return sums;
-}
-
-TEST(Decode, RealFilesComeOutAsPillowShowsThem) {
-  if (real_data("formats").empty()) GTEST_SKIP() << "VIT_TEST_DATA is not set";
-  int decoded = 0;
-  for (const std::string& line : split(trim(read_file(source_file("tests/golden/images/pillow.tsv"))), '\n')) {
-    const auto cells = split(line, '\t');  // Path, size and levels; the path alone for a rarity.
-    Image image;
-    const std::string refusal = message_of([&] { image = decode_image(read_file(real_data("formats") / cells[0])); });
-    if (cells.size() == 1) continue;
-    EXPECT_TRUE(image.pixels) << cells[0] << ": " << refusal;
-    if (!image.pixels) continue;
-    ASSERT_EQ(fmt::format("{}x{}", image.width, image.height), cells[1]) << cells[0];
-    double gap = 0;
-    const auto levels = fingerprint(image);
-    for (size_t i = 0; i < levels.size(); ++i)
-      gap = std::max(gap, std::abs(levels[i] - std::stoi(cells[2].substr(2 * i, 2), nullptr, 16)));
-    EXPECT_LE(gap, 1.5) << cells[0];  // Half a level of rounding in the record, and one between decoders.
-    ++decoded;
-  }
-  EXPECT_GT(decoded, 250);
-}
 
 }  // namespace
 }  // namespace vit::test

@@ -1,15 +1,13 @@
-"""Writes images/: one picture in every format and orientation, and what Pillow shows for the real format samples.
+"""Writes images/: one picture in every format and orientation.
 
-scripts/setup peers && .env/peers/bin/python tests/golden/make_images.py "$VIT_TEST_DATA/formats"
+scripts/setup peers && .env/peers/bin/python tests/golden/make_images.py
 """
 
-import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 OUT = Path(__file__).parent / "images"
 T = Image.Transpose
@@ -23,7 +21,6 @@ STORED = {
     7: T.TRANSVERSE,
     8: T.ROTATE_270,
 }
-RARITIES = ("rle", "plain")
 
 
 def write_samples() -> None:
@@ -42,35 +39,7 @@ def write_samples() -> None:
         )
 
 
-def as_shown(path: Path) -> Any:
-    """Upright, scaled to 8 bits and on white."""
-    image = ImageOps.exif_transpose(Image.open(path))
-    hidden = image.info.get("transparency")
-    if image.mode.startswith("I"):
-        levels = np.asarray(image)
-        image = Image.fromarray(np.where(levels == hidden, 255, np.round(levels / 257)).astype(np.uint8))
-    return np.asarray(Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")))[..., :3]
-
-
-def fingerprint(pixels: Any) -> str:
-    height, width, _ = pixels.shape
-    cells = (np.arange(height) * 4 // height)[:, None] * 4 + np.arange(width) * 4 // width
-    means = [pixels[cells == cell].mean(0) if (cells == cell).any() else np.zeros(3) for cell in range(16)]
-    return f"{width}x{height}\t{np.round(means).astype(np.uint8).tobytes().hex()}"
-
-
-def write_fingerprints(formats: Path) -> None:
-    with (OUT / "pillow.tsv").open("w") as out:
-        for path in sorted(path for path in formats.glob("*/*") if path.parent.name != "licences"):
-            try:
-                record = [] if any(word in path.name for word in RARITIES) else [fingerprint(as_shown(path))]
-            except OSError:
-                record = []
-            print(path.relative_to(formats), *record, sep="\t", file=out)
-
-
 if __name__ == "__main__":
     pillow_heif.register_heif_opener()
     OUT.mkdir(exist_ok=True)
     write_samples()
-    write_fingerprints(Path(sys.argv[1]))

@@ -43,7 +43,10 @@ def test_the_temperature_is_in_the_graph(vit: Vit) -> None:
 
 def test_the_safetensors_library_reads_the_weights_and_the_config(vit: Vit) -> None:
     vit("export", "--ckpt", FAMILIES / "timm_mean", "--format", "safetensors", "--out", "model.safetensors")
-    with safe_open("model.safetensors", "np") as ours, safe_open(FAMILIES / "timm_mean/model.safetensors", "np") as timm:
+    with (
+        safe_open("model.safetensors", "np") as ours,
+        safe_open(FAMILIES / "timm_mean/model.safetensors", "np") as timm,
+    ):
         names = timm.keys()
         assert ours.keys() == names
         assert all((ours.get_tensor(name) == timm.get_tensor(name)).all() for name in names)

@@ -21,7 +21,7 @@ void change_tensors(std::span<c10::IValue> values, const Change& change) {
 void run_on_the_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   change_tensors(std::span(*stack).last(op.schema().arguments().size()), [&](const at::Tensor& tensor) {
     TORCH_CHECK(tensor.is_meta() || tensor.dim() == 0, op.schema().name(), " got a tensor on another device");
-    return tensor.is_meta() ? at::zeros(tensor.sizes(), tensor.scalar_type()) : tensor;
+    return tensor.is_meta() ? at::zeros_like(tensor, at::device(at::kCPU)) : tensor;
   });
   op.callBoxed(stack);
   change_tensors(std::span(*stack).last(op.schema().returns().size()),
@@ -32,12 +32,14 @@ void run_on_the_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 bool computes(const c10::OperatorHandle& op) {
   const c10::FunctionSchema& schema = op.schema();
   const std::string& name = schema.name();
-  if (!name.starts_with("aten::") || name.starts_with("aten::resize") || name == "aten::set_") return false;
+  if (!name.starts_with("aten::") || name.starts_with("aten::resize") || name == "aten::set_" || name == "aten::copy_") return false;
   if (name.starts_with("aten::convolution") || name.starts_with("aten::_fused_")) return schema.overload_name().empty();
   const auto is_special = [](const c10::Argument& argument) {
-    return argument.is_out() || argument.name() == "device" || (argument.alias_info() != nullptr && !argument.alias_info()->isWrite());
+    return argument.is_out() || argument.name() == "device" ||
+           (argument.alias_info() != nullptr && !argument.alias_info()->isWrite());
   };
-  return op.hasKernelForDispatchKey(c10::DispatchKey::CPU) && name != "aten::_local_scalar_dense" &&
+  const bool has_kernel = op.hasKernelForDispatchKey(c10::DispatchKey::CPU) || op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd);
+  return has_kernel && name != "aten::_local_scalar_dense" &&
          std::ranges::none_of(schema.arguments(), is_special);
 }
 
@@ -46,7 +48,8 @@ bool computes(const c10::OperatorHandle& op) {
 StrictMeta::StrictMeta() {
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
     const auto op = c10::Dispatcher::singleton().findSchema(name);
-    if (op && computes(*op)) kernels_.impl(c10::toString(name).c_str(), torch::CppFunction::makeFromBoxedFunction<run_on_the_cpu>());
+    if (op && computes(*op))
+      kernels_.impl(c10::toString(name).c_str(), torch::CppFunction::makeFromBoxedFunction<run_on_the_cpu>());
   }
 }
 

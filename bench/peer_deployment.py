@@ -1,0 +1,38 @@
+"""Runs an export as its library's users would, and gives each picture's probabilities by class."""
+
+import sys
+from pathlib import Path
+
+from harness import BENCH, serve
+
+Answers = dict[str, list[dict[str, float]]]
+
+
+def with_onnx(export: str, paths: list[str]) -> Answers:
+    sys.path.append(str(BENCH.parent / "examples"))
+    import predict_onnx
+
+    return {"probabilities": predict_onnx.predict(Path(export), [Path(path) for path in paths])}
+
+
+def with_safetensors(export: str, paths: list[str]) -> Answers:
+    import timm
+    import torch
+    from PIL import Image
+
+    model = timm.create_model(f"local-dir:{export}", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    with torch.no_grad():
+        rows = [model(transform(Image.open(path).convert("RGB"))[None]).softmax(1)[0].tolist() for path in paths]
+    return {"probabilities": [dict(zip(model.pretrained_cfg["label_names"], row, strict=True)) for row in rows]}
+
+
+def with_hf(export: str, paths: list[str]) -> Answers:
+    import transformers
+
+    answers = transformers.pipeline("image-classification", export)(paths, top_k=1000)
+    return {"probabilities": [{choice["label"]: choice["score"] for choice in answer} for answer in answers]}
+
+
+if __name__ == "__main__":
+    serve({job.__name__: job for job in (with_onnx, with_safetensors, with_hf)})
