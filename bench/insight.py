@@ -33,7 +33,7 @@ def wrong_labels(bench: Bench, sets: dict[str, Labelled]) -> None:
     table("5% of labels flipped", "Flipped", "Among vit's top 1.5 times as many", "Among cleanlab's", "Time")
     # The sizes are those that the audit chooses for these sets, so that cleanlab gets the same features.
     for name, size, target in [("vehicles", 168, 90), ("grocery", 224, 80)]:
-        random = np.random.default_rng(0)
+        random = np.random.default_rng(1)  # Seed 0 served to choose how long the list of suspects is.
         paths = [path for path, _ in sets[name]]
         classes, labels = np.unique([label for _, label in sets[name]], return_inverse=True)
         flipped = random.choice(len(paths), len(paths) // 20, replace=False)

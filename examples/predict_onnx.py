@@ -41,5 +41,7 @@ def predict(model: Path, paths: list[Path]) -> list[dict[str, float]]:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
     for answer in predict(Path(sys.argv[1]), [Path(name) for name in sys.argv[2:]]):
         print(*max(answer.items(), key=lambda item: item[1]), sep="\t")

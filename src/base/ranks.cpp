@@ -105,6 +105,7 @@ Sums* sums_on(int gpu) {
 void mark_failed() { job().failed = true; }
 
 void abort(int status) {
+  job().failed = false;  // Aborting runs the destructors too.
   if (transport()) transport()->abort(status);
 }
 

@@ -145,6 +145,8 @@ TensorFile read_tensor_file(const fs::path& path) {
     }
     if (bytes.starts_with("\x80"))
       fail("it is a bare pickle, as PyTorch wrote before 1.6; save it again with torch.save");
+    if (path.extension() == ".onnx")
+      fail("ONNX is for other programs, such as ONNX Runtime; give the model that it was exported from");
     fail("not a checkpoint: expected a PyTorch archive or a safetensors file");
   });
 }

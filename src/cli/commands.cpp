@@ -34,6 +34,14 @@ void catch_stop_signals() {
 
 const std::string& path_of(const Picture& picture) { return std::get<std::string>(picture); }
 
+/// Otherwise the latest run would answer, and look like the model that was meant.
+void refuse_a_model_as_input(const fs::path& input) {
+  std::error_code error;
+  const bool is_model = input.extension() == ".pt" || input.extension() == ".safetensors" ||
+                        fs::exists(input / ".run", error) || fs::exists(input / "model.safetensors", error);
+  if (is_model && input != ".") fail<UsageError>("{0} is a model, not images; give it as --ckpt {0}", input.string());
+}
+
 void prepare_heat_map_folder(const Request& request) {
   for (const std::string& input : request.inputs) {
     if (fs::is_directory(input) && is_inside(request.explain, input))
@@ -85,6 +93,7 @@ int run_train(const Request& request) {
 }
 
 int run_eval(const Request& request) {
+  if (request.load.model.empty() && !request.data.empty()) refuse_a_model_as_input(request.data);
   print_evaluation(
       Classifier(request.load).evaluate({request.data, request.split, request.report, request.command_line}),
       request.format);
@@ -92,6 +101,7 @@ int run_eval(const Request& request) {
 }
 
 int run_predict(const Request& request) {
+  if (request.load.model.empty()) refuse_a_model_as_input(request.inputs[0]);
   const Classifier classifier(request.load);
   const int usual_top_k = request.format == Format::json ? kJsonTopK : 1;
   int status = kDone;

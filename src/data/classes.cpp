@@ -88,6 +88,19 @@ Reading read_labels(Part& part, const Classes& classes, ListNumbers wanted) {
   return readings[0];
 }
 
+/// Single letters are let through, for alphabets.
+void refuse_mixed_case(const std::vector<std::string>& labels, const std::string& origin) {
+  std::map<std::string, std::string> spellings;
+  for (const std::string& label : labels) {
+    const auto [first, is_new] = spellings.emplace(lowercase(label), label);
+    if (is_new || label.size() == 1) continue;
+    fail<UsageError>(
+        "{}: the labels `{}` and `{}` differ only in case. Spell them alike, or list all the classes in "
+        "data.class_names",
+        origin, first->second, label);
+  }
+}
+
 }  // namespace
 
 std::set<std::string> Classes::spellings() const {
@@ -110,6 +123,7 @@ Classes learn_classes(Part& part, const DataSettings& settings) {
   Classes classes = configured_classes(settings);
   if (classes.names.empty()) {
     classes.names = labels_of(part);
+    refuse_mixed_case(classes.names, part.origin);
     classes.list_numbers = part.from_list ? ListNumbers::labels : ListNumbers::automatic;
     read_labels(part, classes, ListNumbers::labels);
     return classes;

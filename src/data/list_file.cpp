@@ -165,8 +165,10 @@ class Columns {
   size_t count_;
 };
 
-/// Spreadsheets turn the label 3 into 3.0.
+/// Spreadsheets turn the label 3 into 3.0, and `vit predict --csv` guards one that looks like a formula.
 std::string plain_label(const std::string& cell) {
+  if (valid_utf8(cell) != cell) fail("the label `{}` is not UTF-8; save the list as UTF-8", valid_utf8(cell));
+  if (cell.starts_with('\'') && cell.find_first_of("=+-@") == 1) return canonical_name(cell.substr(1));
   const bool whole = cell.ends_with(".0") && parse_integer(std::string_view(cell).substr(0, cell.size() - 2));
   return canonical_name(whole ? cell.substr(0, cell.size() - 2) : cell);
 }

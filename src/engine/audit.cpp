@@ -17,6 +17,8 @@ namespace vit {
 namespace {
 
 constexpr int64_t kTinyClass = 10;
+/// A label is listed if another class is at least this likely, as a share of its own probability.
+constexpr float kLeastDoubt = 0.25F;
 constexpr int64_t kDecodedSide = 112;  // Plenty for a likeness.
 constexpr int64_t kImagesPerThread = 32;
 
@@ -35,7 +37,7 @@ class Auditor {
     read_images();
     list_duplicates();
     list_tiny_classes();
-    if (backbone) list_suspects(features(*backbone));
+    if (backbone && classes_.names.size() > 1) list_suspects(features(*backbone));
     return std::move(result_);
   }
 
@@ -139,8 +141,10 @@ class Auditor {
     for (int64_t i = 0; i < std::ssize(samples_); ++i) {
       const auto row = row_of(odds, i);
       const int64_t given = samples_[i].class_index;
-      const int64_t best = std::ranges::max_element(row) - row.begin();
-      if (row[best] <= row[given]) continue;
+      int64_t best = given == 0 ? 1 : 0;
+      for (int64_t c = 0; c < std::ssize(row); ++c) best = c != given && row[c] > row[best] ? c : best;
+      // A uniform row says only that no head knew the class.
+      if (row[best] <= kLeastDoubt * row[given] || row[best] == row[given]) continue;
       ranked.push_back(
           {row[given] - row[best], {named(samples_[i]), classes_.names[given], classes_.names[best], row[best]}});
     }

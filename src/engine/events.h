@@ -30,6 +30,7 @@ struct RunRecord {
   std::optional<Scores> scores;  ///< Of the latest evaluation.
   std::vector<TrainingView> views;
   bool finished = false;
+  bool stopped = false;
 };
 
 /// How the engine reaches its observers. Any of these may be empty.

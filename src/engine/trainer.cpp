@@ -93,6 +93,8 @@ std::optional<double> Trainer::run() {
   while (!finished()) {
     if (ranks::on_any(shop_->events->stopping())) {
       save();
+      shop_->record->stopped = true;
+      if (shop_->events->on_record) shop_->events->on_record(*shop_->record);
       ranks::agreed(true);  // No process gives up before the checkpoint is written.
       fail<Stopped>("stopped at step {} of {}", step_, total_steps_);
     }

@@ -41,6 +41,8 @@ int64_t read_images(std::vector<Sample>& samples, const Preprocessor& preprocess
       count > kAlwaysTolerated && static_cast<double>(count) > tolerated_share * static_cast<double>(all);
   for (const auto& [sample, cause] : unreadable | std::views::take(too_many ? kNamedBeforeStopping : count))
     log::warn("skipping {}: {}", sample.source.path, cause);
+  if (samples.empty() && too_many)
+    fail("none of the {} images can be read. A list's paths start from its folder or the working folder", all);
   if (too_many)
     fail("{} of {} images cannot be read. Mend them, or raise data.max_unreadable to train on the rest", count, all);
   return count;
@@ -79,7 +81,11 @@ std::vector<std::string> classes_of_size(const TrainingData& data, const std::fu
 void require_two_classes(const TrainingData& data, const std::string& path) {
   const auto present = classes_of_size(data, [](int64_t size) { return size > 0; });
   if (present.empty()) fail("{}: none of its images can be read", path);
-  if (present.size() == 1) fail("{}: found only one class, `{}`; a classifier needs at least two", path, present[0]);
+  if (present.size() == 1)
+    fail(
+        "{}: found only one class, `{}`; a classifier needs at least two. If this is one class's folder, give the "
+        "folder above it",
+        path, present[0]);
 }
 
 }  // namespace

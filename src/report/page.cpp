@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "checkpoint/run_folder.h"
 #include "data/decode.h"
 #include "data/encode.h"
 
@@ -59,6 +60,8 @@ std::string short_path(const std::string& path) {
 
 void check_page_name(const fs::path& path) {
   if (path.extension() != ".html") fail<UsageError>("{}: a report's name must end in .html", path.string());
+  if (path.filename() == kReportFile && is_started_run(path.parent_path()))
+    fail<UsageError>("{} is that run's own report; choose another name", path.string());
   const AtomicFile trial(path);
 }
 

@@ -26,7 +26,8 @@ std::string metrics_csv(const History& history) {
 }  // namespace
 
 void RunReport::update(const RunRecord& record) {
-  if (!record.finished && since_written_.seconds() < std::max(kFewestSecondsBetween, last_seconds_ / kShareOfTime))
+  if (!record.finished && !record.stopped &&
+      since_written_.seconds() < std::max(kFewestSecondsBetween, last_seconds_ / kShareOfTime))
     return;
   const Stopwatch watch;
   const fs::path folder = record.folder;

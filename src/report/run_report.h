@@ -10,7 +10,7 @@ class RunReport {
  public:
   explicit RunReport(std::string command) : command_(std::move(command)) {}
 
-  /// Writes when the run has finished, and otherwise as often as costs it a hundredth of its time.
+  /// Writes when the run has finished or stopped, and otherwise as often as costs it a hundredth of its time.
   void update(const RunRecord& record);
 
   /// All the time that writing has taken.

@@ -20,6 +20,8 @@ using nlohmann::json;
 /// Up to this many classes, the matrix has room for level headings.
 constexpr size_t kRoomyMatrix = 6;
 constexpr size_t kLargestMatrix = 100;
+/// A sparser band of confidence joins the next, or its point would be noise.
+constexpr int64_t kFewestInPoint = 10;
 constexpr int64_t kConfusionsShown = 100;
 
 constexpr std::string_view kBody =
@@ -40,9 +42,12 @@ Series series_of(const History& history, const std::string& name, std::string ti
 
 json reliability_chart(const Scores& scores) {
   Series model{"this model"};
+  Tally point;
   for (const Tally& band : scores.reliability) {
-    if (band.images > 0)
-      model.points.emplace_back(band.confidence / static_cast<double>(band.images), ratio(band.correct, band.images));
+    point = {point.images + band.images, point.correct + band.correct, point.confidence + band.confidence};
+    if (point.images < (&band == &scores.reliability.back() ? 1 : kFewestInPoint)) continue;
+    model.points.emplace_back(point.confidence / static_cast<double>(point.images), ratio(point.correct, point.images));
+    point = {};
   }
   return line_chart("Reliability", {model, {"honest", {{0, 0}, {1, 1}}}}, Unit::confidence, Unit::share);
 }

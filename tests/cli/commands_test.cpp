@@ -168,6 +168,8 @@ TEST_F(Commands, RunningFromInsideTheDataWritesNothingThere) {
 TEST_F(Commands, BadInputGetsOneLineAndTheRightStatus) {
   train("photos --out done");
   make_folder("empty");
+  put("cases.txt", "photos/red/1.png,Red\nphotos/red/2.png,red\n");
+  put("latin.txt", "photos/red/1.png,coch\xe9\n");
   std::string bytes = read_file("done/final.pt");
   put("cut.pt", bytes.substr(0, bytes.size() / 2));
   bytes[bytes.size() / 2] ^= 1;
@@ -194,6 +196,11 @@ TEST_F(Commands, BadInputGetsOneLineAndTheRightStatus) {
       {"predict photos --ckpt runs/gone", 1, "no such file"},
       {"predict photos --ckpt done > /dev/full", 1, "standard output"},
       {"eval other --ckpt done", 1, "unknown class lion"},
+      {"predict done/final.pt photos", 2, "give it as --ckpt"},
+      {"eval done", 2, "give it as --ckpt"},
+      {"eval --ckpt done --report done/report.html", 2, "own report"},
+      {"train cases.txt --config tiny.yaml", 2, "differ only in case"},
+      {"train latin.txt --config tiny.yaml", 1, "latin.txt:1: the label"},
       {"predcit x", 2, "the nearest is `predict`"},
       {"predict", 2, "INPUT"}};
   for (const auto& [arguments, status, words] : cases) {

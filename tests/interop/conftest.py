@@ -24,7 +24,7 @@ def vit(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Vit:
     Path("tiny.yaml").write_text(TINY)
 
     def run(*arguments: object) -> list[Any]:
-        command = [ROOT / "build" / "vit", *map(str, arguments), "--json", "--precision", "fp32"]
+        command = [str(ROOT / "build" / "vit"), *map(str, arguments), "--json", "--precision", "fp32"]
         return [json.loads(line) for line in subprocess.check_output(command).splitlines()]
 
     return run

@@ -32,15 +32,16 @@ void run_on_the_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 bool computes(const c10::OperatorHandle& op) {
   const c10::FunctionSchema& schema = op.schema();
   const std::string& name = schema.name();
-  if (!name.starts_with("aten::") || name.starts_with("aten::resize") || name == "aten::set_" || name == "aten::copy_") return false;
+  if (!name.starts_with("aten::") || name.starts_with("aten::resize") || name == "aten::set_" || name == "aten::copy_")
+    return false;
   if (name.starts_with("aten::convolution") || name.starts_with("aten::_fused_")) return schema.overload_name().empty();
   const auto is_special = [](const c10::Argument& argument) {
     return argument.is_out() || argument.name() == "device" ||
            (argument.alias_info() != nullptr && !argument.alias_info()->isWrite());
   };
-  const bool has_kernel = op.hasKernelForDispatchKey(c10::DispatchKey::CPU) || op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd);
-  return has_kernel && name != "aten::_local_scalar_dense" &&
-         std::ranges::none_of(schema.arguments(), is_special);
+  const bool has_kernel = op.hasKernelForDispatchKey(c10::DispatchKey::CPU) ||
+                          op.hasKernelForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd);
+  return has_kernel && name != "aten::_local_scalar_dense" && std::ranges::none_of(schema.arguments(), is_special);
 }
 
 }  // namespace
