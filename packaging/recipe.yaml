@@ -48,6 +48,10 @@ requirements:
     - libexif
     - mpich >=4
     - llvm-openmp
+  run:
+    # The default builds bring GPL code.
+    - libarchive * lgpl*
+    - libheif * lgpl*
 
 tests:
   - script:

@@ -4,6 +4,7 @@
 #include "engine/explain.h"
 
 #include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include "data/encode.h"
