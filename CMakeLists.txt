@@ -63,13 +63,14 @@ vit_layer(report TORCH USES vit_engine PRIVATE pantor::inja hub_libraries)
 vit_layer(api TORCH USES vit_base PRIVATE vit_report vit_engine)
 
 get_property(layers GLOBAL PROPERTY VIT_LAYERS)
-add_library(vit_library SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+add_library(vit_library SHARED)
 add_library(vit::vit ALIAS vit_library)
 set_target_properties(vit_library PROPERTIES OUTPUT_NAME vit EXPORT_NAME vit VERSION ${PROJECT_VERSION}
                                              SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_link_libraries(vit_library PRIVATE ${layers})
-list(JOIN layers , layers)
-set_property(TARGET vit_library PROPERTY LINK_LIBRARY_OVERRIDE WHOLE_ARCHIVE,${layers})
+foreach(layer IN LISTS layers)
+  target_sources(vit_library PRIVATE $<TARGET_OBJECTS:${layer}>)
+endforeach()
 target_link_options(vit_library PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
                                         LINKER:-Bsymbolic-functions)
 target_include_directories(vit_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

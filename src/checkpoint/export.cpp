@@ -10,6 +10,7 @@
 #include "checkpoint/hub.h"
 #include "checkpoint/onnx.h"
 #include "checkpoint/tensor_file.h"
+#include "data/preprocess.h"
 
 namespace vit {
 namespace {
@@ -36,8 +37,12 @@ StateDict calibrated_weights(const Deployable& deployable) {
 
 void warn_of_other_crops(const Deployable& deployable, CropRounding theirs) {
   const PreprocessSettings& settings = deployable.preprocess;
-  if (settings.crop_rounding == theirs || (settings.resize != Resize::crop && settings.crop_fraction == 1)) return;
-  log::warn("that library rounds a centre crop's margin the other way, so it may see some pictures one pixel apart");
+  const ModelSettings& model = deployable.model->settings();
+  const bool odd_margin = (Preprocessor(model, settings).resized_side() - model.image_size) % 2 != 0;
+  if (settings.crop_rounding == theirs || (settings.resize != Resize::crop && !odd_margin)) return;
+  log::warn(
+      "that library has the other preprocess.crop_rounding, so it crops some pictures one pixel apart; --format onnx "
+      "is exact");
 }
 
 std::string hash_of(const fs::path& file) { return fmt::format("{:016x}", hash_bytes(MappedFile(file).bytes())); }

@@ -1,6 +1,7 @@
 #include "checkpoint/foreign_writer.h"
 
 #include <ATen/ATen.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

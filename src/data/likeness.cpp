@@ -68,10 +68,10 @@ Likeness likeness_of(const Image& rgb) {
   for (int64_t row = 0; row < kSide; ++row) {
     std::ranges::fill(band, 0);
     for_each_under(row, rgb.height, [&](int64_t y, int64_t overlap) {
-      std::transform(band.begin(), band.end(), rgb.at(0, y), band.begin(),
-                     [weight = static_cast<uint16_t>(overlap)](uint32_t sum, uint8_t value) {
-                       return sum + static_cast<uint16_t>(weight * value);
-                     });
+      std::ranges::transform(band, std::span(rgb.at(0, y), band.size()), band.begin(),
+                             [weight = static_cast<uint16_t>(overlap)](uint32_t sum, uint8_t value) {
+                               return sum + static_cast<uint16_t>(weight * value);
+                             });
     });
     for (int64_t column = 0; column < kSide; ++column) {
       std::array<int64_t, 3> sums{};

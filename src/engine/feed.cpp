@@ -1,6 +1,7 @@
 #include "engine/feed.h"
 
 #include <ATen/ATen.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

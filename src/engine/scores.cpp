@@ -52,7 +52,7 @@ void Scorer::add(std::span<const float> logits, const Sample& sample, bool seen_
     tally = {tally.images + 1, tally.correct + (correct ? 1 : 0), tally.confidence + confidence};
   };
   auto& bands = totals_.reliability;
-  count_in(bands.at(std::min(bands.size() - 1, static_cast<size_t>(confidence * bands.size()))));
+  count_in(bands.at(std::min(bands.size() - 1, static_cast<size_t>(confidence * static_cast<double>(bands.size())))));
   for (size_t i = 0; i < kThresholds.size() && confidence >= kThresholds.at(i); ++i) count_in(kept_.at(i));
   if (correct) return;
   std::vector<Mistake>& mistakes = totals_.mistakes;

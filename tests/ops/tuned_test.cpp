@@ -192,7 +192,7 @@ TEST(Int8, FollowsFp32DespiteOutlierChannels) {
     const Tensor x = at::randn({3, 50, width});
     const auto varying_part = [&](const ops::Pass& pass) {
       const Tensor branch = ops::mlp(x, layer, pass) - x;
-      return branch - branch.mean({0, 1});
+      return branch - branch.mean(at::IntArrayRef{0, 1});
     };
     // Two products with 8-bit operands; one range per row alone would be off by a quarter.
     EXPECT_TRUE(close(varying_part(int8), varying_part({.plain_only = true}), 0.05));
