@@ -32,6 +32,8 @@ Value agreed(Value value) {
 }
 std::string agreed(std::string text);
 
+inline void wait_for_the_first() { agreed(true); }
+
 /// Gives every process the rows that the others have filled in: each its share_of(total), as far as `kept` reaches.
 void gather(void* rows, int64_t row_bytes, int64_t total, int64_t kept);
 

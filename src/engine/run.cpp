@@ -81,7 +81,7 @@ class Run {
         if (shop_.events->on_progress) shop_.events->on_progress(progress);
       };
       if (ranks::is_first() && ranks::count() > 1) locate_model(name, while_downloading);
-      ranks::agreed(true);  // The others wait, and then find it in the cache.
+      ranks::wait_for_the_first();  // The others then find it in the cache.
       pretrained = open_model(locate_model(name, while_downloading), config_);
       config_.adopt(pretrained->config, name);
       config_.validate();

@@ -91,13 +91,7 @@ std::optional<double> Trainer::run() {
   int64_t images = 0;
   Stopwatch since_first_step;  // The first step also generates the kernels, so it does not count.
   while (!finished()) {
-    if (ranks::on_any(shop_->events->stopping())) {
-      save();
-      shop_->record->stopped = true;
-      if (shop_->events->on_record) shop_->events->on_record(*shop_->record);
-      ranks::agreed(true);  // No process gives up before the checkpoint is written.
-      fail<Stopped>("stopped at step {} of {}", step_, total_steps_);
-    }
+    if (ranks::on_any(shop_->events->stopping())) stop();
     const Stopwatch watch;
     images +=
         std::min(settings_->batch_size, std::ssize(plan_.train) - step_ % steps_per_epoch_ * settings_->batch_size);
@@ -127,6 +121,14 @@ std::optional<double> Trainer::run() {
   for (const auto& [name, weight] : shop_->model->state_dict()) require_finite(weight.sum());
   ask_judge();
   return temperature_;
+}
+
+void Trainer::stop() const {
+  save();
+  shop_->record->stopped = true;
+  if (shop_->events->on_record) shop_->events->on_record(*shop_->record);
+  ranks::wait_for_the_first();  // No process gives up before the checkpoint is written.
+  fail<Stopped>("stopped at step {} of {}", step_, total_steps_);
 }
 
 void Trainer::ask_judge() {
@@ -161,18 +163,7 @@ void Trainer::take_step() {
   seconds_on_data_ += watch.seconds();
   // A GPU draws its own dropout masks.
   if (shop_->runtime.device.is_cuda()) at::manual_seed(stream_key(settings_->seed, Purpose::dropout, step_, own.first));
-  for (bool done = own.count == 0; !done;) {
-    try {
-      accumulate(batch, own, std::ssize(examples));
-      done = true;
-    } catch (const c10::OutOfMemoryError&) {
-      const int64_t tried = std::min(micro_batch_, own.count);
-      if (tried == 1 || ranks::count() > 1) throw;  // Other processes may have summed some gradients already.
-      micro_batch_ = ceil_div(tried, 2);
-      optimizer_.gradients().clear();
-      log::info("Out of GPU memory, so each batch now runs in parts of {}", micro_batch_);
-    }
-  }
+  if (own.count > 0) accumulate_within_memory(batch, own, std::ssize(examples));
   if (shop_->runtime.device.is_cpu()) require_finite(totals_[0]);  // A GPU is not made to wait for this.
   optimizer_.step(step_, settings_->lr * scheduled_rate(*settings_, step_, total_steps_));
   ++step_;
@@ -180,6 +171,21 @@ void Trainer::take_step() {
     // A short memory at first, so that the random start is soon forgotten.
     const auto now = static_cast<double>(step_);
     update_average(*average_, *shop_->model, std::min(settings_->ema_decay, now / (now + 9)));
+  }
+}
+
+void Trainer::accumulate_within_memory(const Batch& batch, Range own, int64_t size) {
+  while (true) {
+    try {
+      accumulate(batch, own, size);
+      return;
+    } catch (const c10::OutOfMemoryError&) {
+      const int64_t tried = std::min(micro_batch_, own.count);
+      if (tried == 1 || ranks::count() > 1) throw;  // Other processes may have summed some gradients already.
+      micro_batch_ = ceil_div(tried, 2);
+      optimizer_.gradients().clear();
+      log::info("Out of GPU memory, so each batch now runs in parts of {}", micro_batch_);
+    }
   }
 }
 

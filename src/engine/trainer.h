@@ -49,7 +49,9 @@ class Trainer {
   void take_step();
   std::vector<Sample> examples_of_step();
   void accumulate(const Batch& batch, Range own, int64_t size);
+  void accumulate_within_memory(const Batch& batch, Range own, int64_t size);
   void ask_judge();
+  [[noreturn]] void stop() const;
   Tensor totals_of_all() const;
   void fit_plan_to_time(double seconds_per_step);
   void log_step();
