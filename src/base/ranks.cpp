@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 
 #include "base/error.h"
@@ -12,10 +13,6 @@ namespace vit::ranks {
 namespace {
 
 struct Job {
-  ~Job() {
-    if (transport && failed) transport->abort(1);
-  }
-
   std::unique_ptr<Transport> transport;
   std::unique_ptr<Sums> on_gpu;
   bool failed = false;
@@ -27,6 +24,12 @@ Job& job() {
 }
 
 std::unique_ptr<Transport>& transport() { return job().transport; }
+
+void leave() {
+  if (job().failed) abort(1);
+  job().on_gpu.reset();
+  transport().reset();
+}
 
 /// As MPICH's, Open MPI's and Slurm's launchers announce it. A batch script's own commands have none of these.
 int64_t launched_count() {
@@ -54,12 +57,13 @@ void join() {
   const int64_t launched = launched_count();
   if (transport() || launched == 1) return;
   transport().reset(open_module<decltype(vit_open_mpi)>("mpi")());
+  // Registered now, it runs before MPI's own exit handlers. Any later, the launcher would take the exit for a crash.
+  std::atexit(leave);
   if (count() == launched) return;
   transport().reset();
   fail<UsageError>(
       "{} processes were started, but they cannot reach each other. Use the mpirun of the MPI that vit was built with, "
-      "or "
-      "srun --mpi=pmi2; with --alone, each trains by itself",
+      "or srun --mpi=pmi2; with --alone, each trains by itself",
       launched);
 }
 
@@ -105,7 +109,7 @@ Sums* sums_on(int gpu) {
 void mark_failed() { job().failed = true; }
 
 void abort(int status) {
-  job().failed = false;  // Aborting runs the destructors too.
+  job().failed = false;  // Aborting runs the exit handlers too.
   if (transport()) transport()->abort(status);
 }
 

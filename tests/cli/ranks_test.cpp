@@ -28,9 +28,9 @@ class Ranks : public InTempFolder {
         "train: {epochs: 2, optimizer: sgd, clip_norm: 1, log_steps: 3, save_steps: 4}\n");
   }
 
-  static Process start(int count, const std::string& arguments) {
+  static Process start(int count, const std::string& arguments, const std::string& launcher_flags = "") {
     return Process(arguments + " --threads 1 --precision fp32 --device cpu", "export UCX_TLS=self,sm FI_PROVIDER=shm;",
-                   count > 1 ? fmt::format("{} -n {}", VIT_MPIEXEC, count) : "");
+                   count > 1 ? fmt::format("{} -n {} {}", VIT_MPIEXEC, count, launcher_flags) : "");
   }
 
   static Outcome train(int count, const std::string& arguments) {
@@ -96,6 +96,13 @@ TEST_F(Ranks, ALostOrStoppedOneEndsTheJobWithACheckpoint) {
     }
     EXPECT_THAT(train(1, fmt::format("--resume {} --max-steps 1", run)).err, HasSubstr("Resuming at step"));
   }
+}
+
+/// A launcher takes an exit without that for a crash, and kills whichever process is still writing.
+TEST_F(Ranks, TellTheLauncherThatTheyAreDone) {
+  const Outcome outcome = start(2, "train photos --config tiny.yaml --max-steps 1", "-verbose").wait();
+  if (outcome.out.find("cmd=init") == std::string::npos) GTEST_SKIP() << "only MPICH's launcher shows what it is told";
+  EXPECT_THAT(outcome.out, HasSubstr("cmd=finalize_ack"));
 }
 
 TEST_F(Ranks, AnErrorIsToldOnceAndEndsThemAll) {
