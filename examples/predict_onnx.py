@@ -13,9 +13,7 @@ from PIL import Image, ImageOps
 def prepare(path: Path, rule: dict[str, str]) -> Any:
     colour = tuple(json.loads(rule["pad_colour"]))
     side, method = int(rule["resize_to"]), Image.Resampling[rule["interpolation"].upper()]
-    file = Image.open(path)
-    file.draft(None, (2 * side, 2 * side))
-    upright = ImageOps.exif_transpose(file).convert("RGBA")
+    upright = ImageOps.exif_transpose(Image.open(path)).convert("RGBA")
     image = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
     image = image.convert("RGB" if len(colour) == 3 else "L")
     shorter, longer = sorted(image.size)

@@ -18,11 +18,10 @@ using Value = OnnxGraph::Value;
 using Integers = std::vector<int64_t>;
 
 constexpr auto kDescription =
-    "An image classifier. Decode a JPEG at the smallest of 1, 1/2, 1/4 and 1/8 scale that leaves both sides twice "
-    "`resize_to`. Turn the picture upright, lay it on white, and make it RGB, or grey for one channel. Resize it, "
-    "antialiased, with `interpolation`: for `resize` = squash, both sides to `resize_to`; for crop, the shorter side, "
-    "rounding the longer one down; for pad, the longer side, rounding the shorter one to the nearest, and centre it "
-    "(margins rounded down) on a square of `pad_colour`. Cut out the centre square of `image_size`, rounding the "
+    "An image classifier. Turn the picture upright, lay it on white, and make it RGB, or grey for one channel. Resize "
+    "it, antialiased, with `interpolation`: for `resize` = squash, both sides to `resize_to`; for crop, the shorter "
+    "side, rounding the longer one down; for pad, the longer side, rounding the shorter one to the nearest, and centre "
+    "it (margins rounded down) on a square of `pad_colour`. Cut out the centre square of `image_size`, rounding the "
     "margins as `crop_rounding` says. Give the bytes as they are: the graph normalises them. `classes` names the "
     "outputs.";
 

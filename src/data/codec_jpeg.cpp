@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "data/codecs.h"
+#include "data/resize.h"
 
 namespace vit::codecs {
 namespace {
@@ -82,7 +83,14 @@ Decoded decode_jpeg(std::string_view bytes, int64_t wanted_side) {
     JSAMPROW row = image.at(0, info.output_scanline);
     jpeg_read_scanlines(&info, &row, 1);
   }
-  return {inks ? rgb_of_cmyk(image) : image, orientation_of(info)};
+  Image rgb = inks ? rgb_of_cmyk(image) : image;
+  if (const double scale = info.scale_denom; scale > 1) {
+    // libjpeg rounds the size up, which would stretch the picture by a part of a pixel.
+    rgb = trimmed(rgb, info.image_width / scale, info.image_height / scale);
+    rgb.full_width = info.image_width;
+    rgb.full_height = info.image_height;
+  }
+  return {rgb, orientation_of(info)};
 }
 
 }  // namespace vit::codecs

@@ -24,6 +24,8 @@ void paste(const Image& source, const Box& from, const Image& target, int64_t x,
 
 Image to_grey(const Image& rgb) {
   Image grey = Image::make(rgb.width, rgb.height, 1);
+  grey.full_width = rgb.full_width;
+  grey.full_height = rgb.full_height;
   const uint8_t* from = rgb.pixels.get();
   for (uint8_t& value : grey.bytes()) {
     value = luma(from);
@@ -44,6 +46,8 @@ Image orient(const Image& image, int orientation) {
 
   Image result =
       transposed ? Image::make(image.height, image.width, channels) : Image::make(image.width, image.height, channels);
+  result.full_width = transposed ? image.full_height : image.full_width;
+  result.full_height = transposed ? image.full_width : image.full_height;
   const uint8_t* corner = image.at(from_right ? image.width - 1 : 0, from_bottom ? image.height - 1 : 0);
   const int64_t width = result.width;
   for (int64_t y = 0; y < result.height; ++y) {

@@ -12,6 +12,9 @@ struct Image {
   int64_t height = 0;
   int64_t channels = 0;
   std::shared_ptr<uint8_t> pixels;
+  /// The size in the file, whose proportions a JPEG at reduced scale can only round. 0 unless it is such a one.
+  int64_t full_width = 0;
+  int64_t full_height = 0;
 
   /// The pixels are not initialised.
   static Image make(int64_t width, int64_t height, int64_t channels);

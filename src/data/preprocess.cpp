@@ -73,16 +73,19 @@ View Preprocessor::view_of(const Image& picture) const {
 /// A square of `side`, or for `crop` a picture whose shorter side is that.
 Image Preprocessor::fitted(const Image& image, int64_t side) const {
   const Box whole{0, 0, image.width, image.height};
-  const auto [shorter, longer] = std::minmax(image.width, image.height);
+  const int64_t width = image.full_width > 0 ? image.full_width : image.width;
+  const int64_t height = image.full_height > 0 ? image.full_height : image.height;
+  const auto [shorter, longer] = std::minmax(width, height);
   if (settings_.resize == Resize::crop) {
-    const int64_t longest = shorter * kLongestAspect;
+    const int64_t longest = std::min(image.width, image.height) * kLongestAspect;
     const Box box = centred(image, std::min(image.width, longest), std::min(image.height, longest));
-    return resize(image, box, box.width * side / shorter, box.height * side / shorter, settings_.interpolation);
+    const auto scaled = [&](int64_t length) { return std::min(length * side / shorter, side * kLongestAspect); };
+    return resize(image, box, scaled(width), scaled(height), settings_.interpolation);
   }
   if (settings_.resize != Resize::pad) return resize(image, whole, side, side, settings_.interpolation);
 
   const auto scaled = [&](int64_t length) { return std::max<int64_t>(1, (length * side + longer / 2) / longer); };
-  const Image inner = resize(image, whole, scaled(image.width), scaled(image.height), settings_.interpolation);
+  const Image inner = resize(image, whole, scaled(width), scaled(height), settings_.interpolation);
   Image square = Image::make(side, side, channels_);
   const auto colour = pad_colour();
   for (int64_t i = 0; i < side * side; ++i) std::ranges::copy(colour, square.pixels.get() + i * channels_);

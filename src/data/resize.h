@@ -8,4 +8,7 @@ namespace vit {
 /// `box` of `image` at a new size, antialiased as Pillow does it.
 Image resize(const Image& image, const Box& box, int64_t width, int64_t height, Interpolation interpolation);
 
+/// `image` without the fractions of its last column and row that lie beyond `width` and `height`.
+Image trimmed(const Image& image, double width, double height);
+
 }  // namespace vit
