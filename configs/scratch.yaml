@@ -1,4 +1,4 @@
-# For a small set and no pretrained weights: a convolutional stem, mean pooling and Muon.
+# For training with no pretrained weights: a convolutional stem, mean pooling and Muon.
 model:
   image_size: 64
   patch_size: 8
@@ -14,9 +14,10 @@ augment:
   crop_scale: 0.6
   flip: 0.5
   color_jitter: 0.3
+  fade_epochs: auto
 train:
   epochs: 55
-  batch_size: 32
+  batch_size: auto
   optimizer: muon
   lr: 3.0e-3
   schedule: linear

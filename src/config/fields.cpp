@@ -242,12 +242,14 @@ void declare(Table& t, AugmentSettings& s) {
   t.add("erase", number(s.erase, kZeroToOne), "Chance of filling a random box with noise");
   t.add("mixup", number(s.mixup, kNotNegative), "Mixup's alpha; 0 for none");
   t.add("cutmix", number(s.cutmix, kNotNegative), "CutMix's alpha; with both, each batch takes one");
+  t.add("fade_epochs", whole_or_auto(s.fade_epochs, 0),
+        "Last epochs, over which all but the flips weakens to nothing; `auto` is 0 to 10, by the size of the set");
 }
 
 void declare(Table& t, TrainSettings& s) {
   t.section("train", Role::recipe);
   t.add("epochs", whole_or_auto(s.epochs, 0), "Passes over the training images; `auto` fits the time available");
-  t.add("batch_size", whole(s.batch_size, 1), "Images per step");
+  t.add("batch_size", whole_or_auto(s.batch_size, 1), "Images per step; `auto` is 32 to 256, by the size of the set");
   t.add("optimizer", choice(s.optimizer, {"adam", "adamw", "sgd", "muon"}),
         "`adam`, `adamw`, `sgd`, or `muon` on the inner matrices with AdamW on the rest");
   t.add("lr", number(s.lr, kNotNegative), "Peak learning rate");

@@ -103,9 +103,9 @@ struct AugmentSettings {
   double erase = 0;
   double mixup = 0;
   double cutmix = 0;
+  int64_t fade_epochs = 0;
 
   bool operator==(const AugmentSettings&) const = default;
-  bool any() const { return *this != AugmentSettings{}; }
 };
 
 enum class OptimizerKind : uint8_t { adam, adamw, sgd, muon };

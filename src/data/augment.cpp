@@ -131,6 +131,20 @@ void fill_with_noise(const Image& image, const Box& box, Random& random) {
 
 }  // namespace
 
+AugmentSettings faded(AugmentSettings settings, double epochs_left) {
+  if (epochs_left >= static_cast<double>(settings.fade_epochs)) return settings;
+  const double strength = epochs_left / static_cast<double>(settings.fade_epochs);
+  settings.crop_scale = std::lerp(1.0, settings.crop_scale, strength);
+  settings.crop_padding = std::llround(static_cast<double>(settings.crop_padding) * strength);
+  settings.color_jitter *= strength;
+  settings.erase *= strength;
+  if (strength < 0.5) {  // These have no weak form, so they stop half way.
+    settings.trivial = false;
+    settings.mixup = settings.cutmix = 0;
+  }
+  return settings;
+}
+
 Variation::Variation(int64_t source_width, int64_t source_height, int64_t side, const AugmentSettings& settings,
                      Random& random)
     : crop{0, 0, source_width, source_height} {

@@ -8,6 +8,9 @@
 
 namespace vit {
 
+/// The settings in force with so much of a run to go, which is more than nothing.
+AugmentSettings faded(AugmentSettings settings, double epochs_left);
+
 /// The random choices behind one view, in the order that they apply. TrivialAugment comes before the colours.
 struct Variation {
   Variation(int64_t source_width, int64_t source_height, int64_t side, const AugmentSettings& settings, Random& random);

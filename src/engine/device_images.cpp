@@ -29,8 +29,7 @@ Tensor filter(const Tensor& distance, Interpolation interpolation) {
 }
 
 /// [views, side, length]: crops, resizes, shifts and flips along one axis, 0 for x and 1 for y.
-Tensor resampling(const Tensor& table, int64_t axis, int64_t length, const Settings& settings) {
-  const int64_t side = settings.model.image_size;
+Tensor resampling(const Tensor& table, int64_t axis, int64_t length, int64_t side, Interpolation interpolation) {
   const auto column = [&](int64_t index) { return table.select(1, index).view({-1, 1, 1}); };
   Tensor to = at::arange(side, table.options()).view({1, -1, 1}) + 0.5;
   if (axis == 0) to = at::lerp(to, side - to, column(kFlip));
@@ -38,8 +37,8 @@ Tensor resampling(const Tensor& table, int64_t axis, int64_t length, const Setti
   const Tensor from = at::arange(length, table.options()) + 0.5 - column(kCrop + axis);
   const Tensor extent = column(kCrop + 2 + axis);
   const Tensor scale = extent / side;
-  const Tensor weights = filter((from - to * scale) / scale.clamp_min(1), settings.preprocess.interpolation) *
-                         ((from > 0) & (from < extent));
+  const Tensor weights =
+      filter((from - to * scale) / scale.clamp_min(1), interpolation) * ((from > 0) & (from < extent));
   return at::where((to > 0) & (to < side), weights / weights.sum(2, true), 0);
 }
 
@@ -91,21 +90,21 @@ std::optional<DeviceImages> DeviceImages::upload(std::span<const Sample> samples
   return result;
 }
 
-Tensor DeviceImages::augmented(std::span<const std::pair<uint64_t, Random>> wanted, const Settings& settings) const {
-  const AugmentSettings& augment = settings.augment;
+Tensor DeviceImages::augmented(std::span<const std::pair<uint64_t, Random>> wanted, int64_t side,
+                               Interpolation interpolation, const AugmentSettings& augment) const {
   std::vector<int64_t> rows;
   std::vector<float> choices;
   for (auto [hash, random] : wanted) {
     rows.push_back(row_of_.at(hash));
-    append_row({images_.size(2), images_.size(1), settings.model.image_size, augment, random}, choices);
+    append_row({images_.size(2), images_.size(1), side, augment, random}, choices);
   }
   Tensor sources = images_.index_select(0, ops::sent(at::tensor(rows), images_.device()));
   if (augment == AugmentSettings{.mixup = augment.mixup, .cutmix = augment.cutmix}) return sources;
 
   const Tensor table = ops::sent(at::tensor(choices), images_.device()).view({-1, kColumns});
   Tensor planes = sources.permute({0, 3, 1, 2}).to(at::kFloat);
-  planes = levels(at::matmul(planes, resampling(table, 0, images_.size(2), settings).mT().unsqueeze(1)));
-  planes = levels(at::matmul(resampling(table, 1, images_.size(1), settings).unsqueeze(1), planes));
+  planes = levels(at::matmul(planes, resampling(table, 0, images_.size(2), side, interpolation).mT().unsqueeze(1)));
+  planes = levels(at::matmul(resampling(table, 1, images_.size(1), side, interpolation).unsqueeze(1), planes));
   if (augment.color_jitter > 0) planes = with_tones(planes, table);
   if (augment.erase > 0) planes = with_boxes_erased(planes, table);
   return planes.permute({0, 2, 3, 1}).to(at::kByte).contiguous();

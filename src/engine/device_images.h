@@ -18,7 +18,8 @@ class DeviceImages {
                                             c10::Device device);
 
   /// uint8 [views, side, side, channels], for images by hash. It has no TrivialAugment.
-  Tensor augmented(std::span<const std::pair<uint64_t, Random>> wanted, const Settings& settings) const;
+  Tensor augmented(std::span<const std::pair<uint64_t, Random>> wanted, int64_t side, Interpolation interpolation,
+                   const AugmentSettings& augment) const;
 
  private:
   Tensor images_;  // uint8 [images, height, width, channels]

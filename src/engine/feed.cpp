@@ -72,27 +72,29 @@ void Feed::move_to_device(std::span<const Sample> samples) {
       settings_->data.cache_mb << 20, runtime_.device);
 }
 
-Batch Feed::batch(const Vit& model, std::span<const Sample> examples, Range part, int64_t step) const {
+Batch Feed::batch(const Vit& model, std::span<const Sample> examples, Range part, int64_t step,
+                  double epochs_left) const {
   const Tensor labels = labels_of(examples);
-  const double share = reused_blocks_ > 0 ? 1 : mix_of(step).share();
-  return {reused_blocks_ > 0 ? token_views(model, examples, part, step) : augmented(examples, part, step),
+  const AugmentSettings varied = faded(settings_->augment, epochs_left);
+  const double share = reused_blocks_ > 0 ? 1 : mix_of(varied, step).share();
+  return {reused_blocks_ > 0 ? token_views(model, examples, part, step) : augmented(examples, part, varied, step),
           ops::sent(labels.narrow(0, part.first, part.count), runtime_.device),
           share < 1 ? ops::sent(labels.flip(0).narrow(0, part.first, part.count), runtime_.device) : Tensor(), share};
 }
 
-Mix Feed::mix_of(int64_t step) const {
-  return {settings_->augment, settings_->model.image_size,
-          Random(stream_key(settings_->train.seed, Purpose::mix, step))};
+Mix Feed::mix_of(const AugmentSettings& varied, int64_t step) const {
+  return {varied, settings_->model.image_size, Random(stream_key(settings_->train.seed, Purpose::mix, step))};
 }
 
 Random Feed::random_for(int64_t step, int64_t example) const {
   return Random(stream_key(settings_->train.seed, Purpose::augment, step, example));
 }
 
-Tensor Feed::augmented(std::span<const Sample> examples, Range part, int64_t step) const {
+Tensor Feed::augmented(std::span<const Sample> examples, Range part, const AugmentSettings& varied,
+                       int64_t step) const {
   const int64_t side = settings_->model.image_size;
   const auto count = std::ssize(examples);
-  const Mix mix = mix_of(step);
+  const Mix mix = mix_of(varied, step);
   if (on_device_) {
     const auto views = [&](bool of_partners) {
       std::vector<std::pair<uint64_t, Random>> wanted;
@@ -100,7 +102,7 @@ Tensor Feed::augmented(std::span<const Sample> examples, Range part, int64_t ste
         const int64_t i = of_partners ? count - 1 - own : own;
         wanted.emplace_back(examples[i].hash, random_for(step, i));
       }
-      return on_device_->augmented(wanted, *settings_);
+      return on_device_->augmented(wanted, side, settings_->preprocess.interpolation, varied);
     };
     return mix.share() < 1 ? mixed(views(false), views(true), mix) : views(false);
   }
@@ -110,7 +112,7 @@ Tensor Feed::augmented(std::span<const Sample> examples, Range part, int64_t ste
   const auto is_own = [&](int64_t i) { return i >= part.first && i < part.first + part.count; };
   const auto place_view = [&](int64_t i) {
     const Image view = augment(images_->get(examples[i], for_augmentation_), side, settings_->preprocess.interpolation,
-                               settings_->augment, random_for(step, i));
+                               varied, random_for(step, i));
     if (!is_own(i)) return view.clone();
     Image place = image_in(stack, i - part.first);
     std::ranges::copy(view.bytes(), place.pixels.get());
@@ -149,8 +151,9 @@ std::vector<TrainingView> Feed::views(std::span<const Sample> samples, const std
                                       bool training) const {
   const auto some = samples.first(std::min(kViews, samples.size()));  // In the order of their hashes, so at random.
   const bool augmenting = training && reused_blocks_ == 0;
-  const double share = augmenting ? mix_of(0).share() : 1;
-  const Tensor stack = (augmenting ? augmented(some, {0, std::ssize(some)}, 0) : images_of(some)).cpu();
+  const double share = augmenting ? mix_of(settings_->augment, 0).share() : 1;
+  const Tensor stack =
+      (augmenting ? augmented(some, {0, std::ssize(some)}, settings_->augment, 0) : images_of(some)).cpu();
   std::vector<TrainingView> result;
   for (int64_t i = 0; i < std::ssize(some); ++i) {
     std::string label = classes[some[i].class_index];

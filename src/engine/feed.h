@@ -38,7 +38,7 @@ class Feed {
   void move_to_device(std::span<const Sample> samples);
 
   /// `part` of a step's examples. They are the same in whatever parts they are asked for.
-  Batch batch(const Vit& model, std::span<const Sample> examples, Range part, int64_t step) const;
+  Batch batch(const Vit& model, std::span<const Sample> examples, Range part, int64_t step, double epochs_left) const;
 
   /// A few images as the model gets them: for `training`, as in its first step.
   std::vector<TrainingView> views(std::span<const Sample> samples, const std::vector<std::string>& classes,
@@ -56,9 +56,9 @@ class Feed {
   Tensor frozen_tokens(const Vit& model, const Sample& sample) const;
   Tensor token_views(const Vit& model, std::span<const Sample> examples, Range part, int64_t step) const;
   at::ScalarType stored_type() const;
-  Mix mix_of(int64_t step) const;
+  Mix mix_of(const AugmentSettings& varied, int64_t step) const;
   Random random_for(int64_t step, int64_t example) const;
-  Tensor augmented(std::span<const Sample> examples, Range part, int64_t step) const;
+  Tensor augmented(std::span<const Sample> examples, Range part, const AugmentSettings& varied, int64_t step) const;
 
   const Settings* settings_;
   Runtime runtime_;

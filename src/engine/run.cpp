@@ -2,6 +2,9 @@
 
 #include <ATen/ATen.h>
 
+#include <bit>
+#include <cmath>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -25,6 +28,13 @@ namespace {
 
 /// With `epochs: auto`, the time limit ends the run long before this.
 constexpr int64_t kUnboundedEpochs = 10'000;
+
+/// A large set has steps to spare, and is not learned by heart once its augmentation fades.
+void fit_to_set_size(int64_t images, Settings& settings) {
+  if (settings.train.batch_size == kAuto)
+    settings.train.batch_size = std::bit_floor(static_cast<uint32_t>(std::clamp(std::sqrt(images), 32.0, 256.0)));
+  if (settings.augment.fade_epochs == kAuto) settings.augment.fade_epochs = std::min<int64_t>(10, images / 5000);
+}
 
 bool is_in_data(const fs::path& written, const DataSettings& data) {
   return std::ranges::any_of(std::array{data.path, data.eval_path}, [&](const std::string& path) {
@@ -96,6 +106,7 @@ class Run {
       model_->load(initial_weights(*model_, settings_.train.seed), shop_.runtime.device);
     }
     read_training_data(data_, settings_, images_, *shop_.events);
+    fit_to_set_size(std::ssize(data_.train), settings_);
   }
 
   /// The pretrained head stays only if it has the same classes and reads the same features.

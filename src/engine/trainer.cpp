@@ -159,7 +159,8 @@ void Trainer::take_step() {
   const std::vector<Sample> examples = examples_of_step();
   const Range own = ranks::share_of(std::ssize(examples));
   const Stopwatch watch;
-  const Batch batch = own.count > 0 ? shop_->feed->batch(*shop_->model, examples, own, step_) : Batch();
+  const double epochs_left = static_cast<double>(total_steps_ - step_) / static_cast<double>(steps_per_epoch_);
+  const Batch batch = own.count > 0 ? shop_->feed->batch(*shop_->model, examples, own, step_, epochs_left) : Batch();
   seconds_on_data_ += watch.seconds();
   // A GPU draws its own dropout masks.
   if (shop_->runtime.device.is_cuda()) at::manual_seed(stream_key(settings_->seed, Purpose::dropout, step_, own.first));

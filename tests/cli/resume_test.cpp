@@ -23,7 +23,7 @@ class Resume : public InTempFolder {
     put("all.yaml",
         "extends: tiny.yaml\ndata: {path: photos}\nmodel: {dropout: 0.1, attention_dropout: 0.1, drop_path: 0.1, stem: "
         "conv}\n"
-        "augment: {crop_scale: 0.5, flip: 0.5, trivial: true, erase: 0.3, mixup: 0.5, cutmix: 1}\n"
+        "augment: {crop_scale: 0.5, flip: 0.5, trivial: true, erase: 0.3, mixup: 0.5, cutmix: 1, fade_epochs: 20}\n"
         "train: {epochs: 40, optimizer: muon, schedule: cosine, warmup: 0.1, ema_decay: 0.9, clip_norm: 1, patience: "
         "40,\n"
         "        balance_classes: true, save_steps: 11, micro_batch: 4}\n");
@@ -106,6 +106,14 @@ TEST_F(Resume, ARequeuedJobStartsContinuesOrDoesNothing) {
   const auto again = vit_ok(command).json();
   EXPECT_EQ(fs::last_write_time("run/final.pt"), written);
   for (const auto* key : {"accuracy", "steps", "classes", "train_images"}) EXPECT_EQ(again[key], finished[key]);
+}
+
+TEST_F(Resume, KeepsWhatTheSizeOfTheSetDecided) {
+  const std::string command =
+      "train --config all.yaml --batch-size auto --set augment.fade_epochs=auto --out run --resume";
+  interrupt(SIGTERM, command);
+  EXPECT_THAT(read_file("run/config.yaml"), testing::AllOf(HasSubstr("batch_size: 32"), HasSubstr("fade_epochs: 0")));
+  EXPECT_THAT(vit_ok(command).err, HasSubstr("Resuming at step"));
 }
 
 TEST_F(Resume, RefusesAnotherRecipeOrOtherData) {

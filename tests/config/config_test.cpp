@@ -54,7 +54,7 @@ TEST_F(Configs, ExtendsRecipesAndFiles) {
 
 TEST_F(Configs, APlainConfigAddsNothing) {
   const Settings settings = read("model: {depth: 2}\n");
-  EXPECT_FALSE(settings.augment.any());
+  EXPECT_TRUE(settings.augment == AugmentSettings{});
   EXPECT_FALSE(settings.adapt.enabled);
   EXPECT_EQ(settings.train.schedule, ScheduleKind::constant);
   EXPECT_EQ(settings.model.pretrained, "");

@@ -2,8 +2,10 @@
 
 #include <numeric>
 
+#include "data/decode.h"
 #include "data/photometric.h"
 #include "data/preprocess.h"
+#include "data/resize.h"
 #include "support/support.h"
 
 namespace vit::test {
@@ -43,6 +45,19 @@ TEST(Augment, EachPartChangesTheViewAndNeverTheSource) {
     EXPECT_EQ(values(source), original);
     EXPECT_EQ(values(augment(source, 24, Interpolation::bilinear, {}, Random(1))), original);
   }
+}
+
+TEST(Augment, FadesToFlipsAloneOverTheLastEpochs) {
+  const AugmentSettings full{0.5, 8, 0.5, 0.4, true, 0.2, 1, 1, 4};
+  EXPECT_TRUE(faded(full, 4) == full);
+  EXPECT_TRUE((faded(full, 2) == AugmentSettings{0.75, 4, 0.5, 0.2, true, 0.1, 1, 1, 4}));
+  const auto view = [](const AugmentSettings& settings) {
+    return values(augment(noise_image(32, 32, 1), 32, Interpolation::bilinear, settings, Random(1)));
+  };
+  AugmentSettings last = faded(full, 1e-4);
+  EXPECT_EQ(std::exchange(last.flip, 1), 0.5);
+  EXPECT_THAT(view(last), testing::Pointwise(testing::DoubleNear(1), view({.flip = 1})));
+  EXPECT_EQ(Mix(last, 32, Random(1)).share(), 1);
 }
 
 TEST(Augment, AMixedImageHoldsTheShareThatItsTargetSays) {
@@ -85,6 +100,24 @@ TEST(Preprocess, EveryShapeBecomesTheModelsSquare) {
       EXPECT_EQ(std::tuple(image.width, image.height, image.channels), std::tuple(32, 32, 3));
       const Image source = preprocessor.for_augmentation({.crop_scale = 0.2}).from_rgb(flat(width, height, 9));
       EXPECT_EQ(augment(source, 32, Interpolation::bicubic, {.crop_scale = 0.2}, Random(1)).size(), 32 * 32 * 3);
+    }
+  }
+}
+
+TEST(Preprocess, AJpegAtReducedScaleKeepsItsProportions) {
+  // An eighth of either side is a whole number and an eighth, which libjpeg rounds up.
+  const std::string upright = jpeg_of(resize(noise_image(12, 9, 1), {0, 0, 12, 9}, 801, 521, Interpolation::bicubic));
+  const std::string quarter_turn(
+      "\xff\xe1\0\x22"
+      "Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0",
+      36);
+  const std::string turned = std::string(upright).insert(2, quarter_turn);
+  ASSERT_EQ(decode_image(turned, 32).width, 65);
+  for (const std::string& bytes : {upright, turned}) {
+    for (const Resize mode : {Resize::squash, Resize::crop, Resize::pad}) {
+      const Preprocessor preprocessor({.image_size = 32}, {.resize = mode});
+      EXPECT_THAT(values(preprocessor.from_encoded(bytes)),
+                  testing::Pointwise(testing::DoubleNear(4), values(preprocessor.from_rgb(decode_image(bytes)))));
     }
   }
 }

@@ -28,7 +28,9 @@ Tensor device_views(const Settings& settings, c10::Device device) {
   }
   EXPECT_FALSE(DeviceImages::upload(samples, source_of, 1000, device));
   const auto images = DeviceImages::upload(samples, source_of, 1 << 24, device);
-  return images ? images->augmented(wanted, settings) : Tensor();
+  return images
+             ? images->augmented(wanted, settings.model.image_size, settings.preprocess.interpolation, settings.augment)
+             : Tensor();
 }
 
 TEST(DeviceImages, GiveTheViewsThatTheCpuGives) {
