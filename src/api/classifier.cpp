@@ -48,7 +48,7 @@ struct Classifier::State {
 
   Image decoded(const Picture& picture) const {
     if (const auto* pixels = std::get_if<Pixels>(&picture)) return image_of(*pixels);
-    const int64_t side = predictor.preprocessor.resized_side();
+    const int64_t side = predictor.preprocessor.wanted_side();
     if (const auto* bytes = std::get_if<Encoded>(&picture))
       return decode_image({static_cast<const char*>(bytes->data), bytes->size}, side);
     std::unique_lock lock(mutex);

@@ -15,6 +15,9 @@ constexpr int64_t kLongestAspect = 8;
 /// Larger sources would add detail to the smallest crops only, and cost cache for all.
 constexpr double kLargestSource = 1.5;
 
+/// A small model would notice how a JPEG was reduced, if little resizing followed. 12 megapixels still shrink to 1/8.
+constexpr int64_t kLeastWantedSide = 180;
+
 int64_t margin(int64_t outer, int64_t inner, CropRounding rounding) {
   return rounding == CropRounding::down ? (outer - inner) / 2 : std::llrint(static_cast<double>(outer - inner) / 2);
 }
@@ -42,7 +45,9 @@ int64_t Preprocessor::resized_side() const {
                              : source_side_;
 }
 
-Image Preprocessor::from_encoded(std::string_view bytes) const { return from_rgb(decode_image(bytes, resized_side())); }
+int64_t Preprocessor::wanted_side() const { return std::max(resized_side(), kLeastWantedSide); }
+
+Image Preprocessor::from_encoded(std::string_view bytes) const { return from_rgb(decode_image(bytes, wanted_side())); }
 
 Image Preprocessor::from_rgb(const Image& rgb) const {
   const Image image = channels_ == 1 ? to_grey(rgb) : rgb;

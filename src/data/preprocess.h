@@ -35,6 +35,9 @@ class Preprocessor {
   /// The side that pictures are resized to, before any crop.
   int64_t resized_side() const;
 
+  /// What to ask decode_image for.
+  int64_t wanted_side() const;
+
  private:
   Image fitted(const Image& image, int64_t side) const;
 

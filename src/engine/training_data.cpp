@@ -32,7 +32,7 @@ int64_t read_images(std::vector<Sample>& samples, const Preprocessor& preprocess
                     ImageCache& cache, StageProgress& progress) {
   const size_t all = samples.size();
   const auto unreadable =
-      read_samples(samples, preprocessor.resized_side(), [&](const Sample& sample, const Image* picture) {
+      read_samples(samples, preprocessor.wanted_side(), [&](const Sample& sample, const Image* picture) {
         if (picture != nullptr) cache.admit(sample, *picture, preprocessor);
         progress.advance(1);
       });

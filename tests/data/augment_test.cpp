@@ -116,10 +116,16 @@ TEST(Preprocess, AJpegAtReducedScaleKeepsItsProportions) {
   for (const std::string& bytes : {upright, turned}) {
     for (const Resize mode : {Resize::squash, Resize::crop, Resize::pad}) {
       const Preprocessor preprocessor({.image_size = 32}, {.resize = mode});
-      EXPECT_THAT(values(preprocessor.from_encoded(bytes)),
+      EXPECT_THAT(values(preprocessor.from_rgb(decode_image(bytes, 32))),
                   testing::Pointwise(testing::DoubleNear(4), values(preprocessor.from_rgb(decode_image(bytes)))));
     }
   }
+}
+
+TEST(Preprocess, ASmallModelSeesAnOrdinaryJpegDecodedInFull) {
+  const std::string bytes = jpeg_of(noise_image(640, 480, 1));
+  const Preprocessor preprocessor({.image_size = 32}, {});
+  EXPECT_EQ(values(preprocessor.from_encoded(bytes)), values(preprocessor.from_rgb(decode_image(bytes))));
 }
 
 TEST(Preprocess, PaddingKeepsTheWholePictureOnTheMeanColour) {
