@@ -18,6 +18,7 @@ train:
   lr: 7.0e-4
   schedule: linear
   warmup: 0.1
+  min_warmup_steps: 20
   weight_decay: 0.05
   layer_decay: 0.7
   label_smoothing: 0.1

@@ -5,12 +5,14 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <memory>
 #include <numeric>
 #include <ranges>
+#include <utility>
 
 namespace vit {
 namespace {
@@ -121,7 +123,16 @@ std::string canonical_name(std::string_view text) {
   const std::unique_ptr<uint8_t, decltype(&std::free)> composed(
       utf8proc_NFC(reinterpret_cast<const uint8_t*>(valid_utf8(text).c_str())), &std::free);
   if (!composed) throw std::bad_alloc();
-  return reinterpret_cast<const char*>(composed.get());
+  std::string_view name = reinterpret_cast<const char*>(composed.get());
+  // No-break, ideographic and zero-width spaces come along with pasted text.
+  constexpr std::array<std::string_view, 4> kSpaces{" ", "\u00a0", "\u3000", "\u200b"};
+  for (size_t before = 0; std::exchange(before, name.size()) != name.size();) {
+    for (const std::string_view space : kSpaces) {
+      if (name != space && name.starts_with(space)) name.remove_prefix(space.size());
+      if (name != space && name.ends_with(space)) name.remove_suffix(space.size());
+    }
+  }
+  return std::string(name);
 }
 
 std::string printable(std::string_view text) {

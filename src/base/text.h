@@ -25,7 +25,7 @@ std::string nearest(std::string_view word, const std::vector<std::string>& candi
 /// Bytes that are not UTF-8 become `\xNN`, so that distinct names stay distinct.
 std::string valid_utf8(std::string_view text);
 
-/// As valid_utf8, with accents composed: macOS stores the same name with them apart.
+/// As valid_utf8, without spaces at its ends, and with accents composed: macOS stores them apart.
 std::string canonical_name(std::string_view text);
 
 /// As valid_utf8, and control characters too, so that a name cannot drive the terminal.

@@ -60,24 +60,22 @@ Binding per_channel(std::vector<double>& place, Bounds bounds) {
           }};
 }
 
+int64_t whole_of(const Json& value, int64_t low, int64_t high, std::string_view otherwise = "") {
+  const std::string what = fmt::format("a whole number from {} to {}{}", low, high, otherwise);
+  const auto number = parse_integer(text_of(value, what));
+  if (!number || *number < low || *number > high) expected(what, value);
+  return *number;
+}
+
 Binding whole(int64_t& place, int64_t low, int64_t high = 1'000'000'000) {
-  return {[&] { return place; },
-          [&, low, high](const Json& value) {
-            const std::string what = fmt::format("a whole number from {} to {}", low, high);
-            const auto number = parse_integer(text_of(value, what));
-            if (!number || *number < low || *number > high) expected(what, value);
-            place = *number;
-          }};
+  return {[&] { return place; }, [&, low, high](const Json& value) { place = whole_of(value, low, high); }};
 }
 
 Binding whole_or_auto(int64_t& place, int64_t low, int64_t high = 1'000'000'000) {
   return {[&] { return place == kAuto ? Json("auto") : Json(place); },
           [&, low, high](const Json& value) {
-            if (value == "auto") {
-              place = kAuto;
-            } else {
-              whole(place, low, high).set(value);
-            }
+            const bool is_auto = value.is_string() && lowercase(value.get<std::string>()) == "auto";
+            place = is_auto ? kAuto : whole_of(value, low, high, ", or auto");
           }};
 }
 
@@ -243,7 +241,7 @@ void declare(Table& t, AugmentSettings& s) {
   t.add("mixup", number(s.mixup, kNotNegative), "Mixup's alpha; 0 for none");
   t.add("cutmix", number(s.cutmix, kNotNegative), "CutMix's alpha; with both, each batch takes one");
   t.add("fade_epochs", whole_or_auto(s.fade_epochs, 0),
-        "Last epochs, over which all but the flips weakens to nothing; `auto` is 0 to 10, by the size of the set");
+        "Augmentation but for flips weakens from this many epochs before the end; `auto` follows the set's size");
 }
 
 void declare(Table& t, TrainSettings& s) {
@@ -256,6 +254,8 @@ void declare(Table& t, TrainSettings& s) {
   t.add("schedule", choice(s.schedule, {"constant", "cosine", "linear"}),
         "After the warm-up: `constant`, or `cosine` or `linear` decay to 0");
   t.add("warmup", number(s.warmup, kBelowOne), "Share of the steps over which the rate rises");
+  t.add("min_warmup_steps", whole(s.min_warmup_steps, 0),
+        "However short the run, the rate rises no faster than over this many steps");
   t.add("weight_decay", number(s.weight_decay, kNotNegative), "On matrices only, not on biases, norms or tokens");
   t.add("beta1", number(s.beta1, kBelowOne), "Adam's first moment");
   t.add("beta2", number(s.beta2, kBelowOne), "Adam's second moment");

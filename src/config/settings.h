@@ -122,6 +122,7 @@ struct TrainSettings {
   double lr = 1e-4;
   ScheduleKind schedule = ScheduleKind::constant;
   double warmup = 0;
+  int64_t min_warmup_steps = 0;
   double weight_decay = 0;
   double beta1 = 0.9;
   double beta2 = 0.999;

@@ -67,6 +67,17 @@ LabelLevel choose_level(const std::set<std::string_view>& paths, const std::set<
       root.string(), tops.size(), first_few(sorted(tops)), leaves.size(), first_few(sorted(leaves)));
 }
 
+/// `paths` are the folders below `root` that hold images.
+void warn_of_empty_folders(const fs::path& root, const std::set<std::string_view>& paths) {
+  std::set<std::string> empty;
+  std::error_code error;  // An archive has no folders to list.
+  for (const fs::directory_entry& entry : fs::directory_iterator(root, error)) {
+    if (entry.is_directory(error) && !is_ignored(entry.path().filename())) empty.insert(entry.path().filename());
+  }
+  for (const std::string_view path : paths) empty.erase(std::string(top_of(path)));
+  if (!empty.empty()) log::warn("{}: ignoring folders with no images: {}", root.string(), first_few(sorted(empty)));
+}
+
 /// A list's paths start from its own folder or from the working folder, whichever has the files.
 fs::path base_of(const List& list, const Source& file, Sources& sources) {
   constexpr size_t kProbes = 64;
@@ -225,6 +236,7 @@ Part Dataset::read_folders(const Folder& folder) const {
     return part;
   }
 
+  warn_of_empty_folders(folder.root, paths);
   if (!loose.empty())
     log::warn("{}: ignoring images that are in no class folder: {}", folder.root.string(), first_few(loose));
   const LabelLevel level =

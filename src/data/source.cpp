@@ -12,10 +12,6 @@ namespace {
 
 constexpr size_t kMaxFolderDepth = 64;
 
-bool is_ignored(const fs::path& name) {
-  return name.native().starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "$RECYCLE.BIN";
-}
-
 /// `above` holds the real paths of the folders being walked, so that a link back to one of them is not followed.
 void walk(const fs::path& folder, std::vector<fs::path>& above, std::vector<Source>& files) {
   if (above.size() > kMaxFolderDepth)
@@ -46,6 +42,10 @@ std::string read_start(const Source& source, size_t limit, bool whole) {
 }
 
 }  // namespace
+
+bool is_ignored(const fs::path& name) {
+  return name.native().starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "$RECYCLE.BIN";
+}
 
 std::string Source::read() const { return read_start(*this, kMaxFileBytes, true); }
 

@@ -20,6 +20,9 @@ struct Source {
   bool is_image() const;
 };
 
+/// Whether a file or folder of this name is hidden, or was left behind by an operating system.
+bool is_ignored(const fs::path& name);
+
 /// Finds sources, and opens each archive once.
 class Sources {
  public:
@@ -27,8 +30,8 @@ class Sources {
   Source find(const std::string& path);
   bool exists(const std::string& path);
 
-  /// Every file below a folder or in an archive, sorted by path, but for hidden files and what operating systems leave
-  /// behind. Nothing if `path` is neither.
+  /// Every file below a folder or in an archive, sorted by path, but for the ignored ones. Nothing if `path` is
+  /// neither.
   std::optional<std::vector<Source>> list(const std::string& path);
 
  private:

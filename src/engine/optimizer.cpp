@@ -33,10 +33,11 @@ Tensor orthogonalize(const Tensor& matrix, ops::Precision precision) {
 double scheduled_rate(const TrainSettings& settings, int64_t step, int64_t total) {
   const auto now = static_cast<double>(step);
   const double warmup = std::round(settings.warmup * static_cast<double>(total));
-  if (now < warmup) return (now + 1) / warmup;
+  const double rising = (now + 1) / std::max({warmup, static_cast<double>(settings.min_warmup_steps), 1.0});
+  if (now < warmup) return rising;
   const double done = (now - warmup) / (static_cast<double>(total) - warmup);
-  if (settings.schedule == ScheduleKind::cosine) return (1 + std::cos(std::numbers::pi * done)) / 2;
-  return settings.schedule == ScheduleKind::linear ? 1 - done : 1;
+  if (settings.schedule == ScheduleKind::cosine) return std::min(rising, (1 + std::cos(std::numbers::pi * done)) / 2);
+  return std::min(rising, settings.schedule == ScheduleKind::linear ? 1 - done : 1);
 }
 
 Optimizer::Optimizer(const Vit& model, const TrainSettings& settings, ops::Pass pass)

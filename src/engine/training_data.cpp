@@ -63,6 +63,17 @@ void warn_of_twins(TrainingData& data) {
             twins.size(), first_few(twins, 1));
 }
 
+/// `samples` are sorted by content.
+void warn_of_contradictions(const std::vector<Sample>& samples) {
+  std::vector<std::string> paths;
+  for (size_t i = 1; i < samples.size(); ++i) {
+    if (samples[i].hash == samples[i - 1].hash && samples[i].class_index != samples[i - 1].class_index)
+      paths.push_back(samples[i].source.path);
+  }
+  if (!paths.empty())
+    log::warn("these images are in another class too; `vit audit` shows them: {}", first_few(paths, 1));
+}
+
 std::vector<int64_t> class_sizes(const TrainingData& data) {
   std::vector<int64_t> sizes(data.classes.names.size());
   for (const Sample& sample : data.train) ++sizes[sample.class_index];
@@ -128,6 +139,7 @@ void read_training_data(TrainingData& data, const Settings& settings, ImageCache
                               tolerated, cache, progress);
   require_two_classes(data, settings.data.path);
 
+  warn_of_contradictions(data.train);
   if (const auto absent = classes_of_size(data, [](int64_t size) { return size == 0; }); !absent.empty()) {
     log::warn("no training images for: {}", first_few(absent));
   }

@@ -17,6 +17,8 @@ TEST(Text, NaturalOrderCountsNumbers) {
 TEST(Text, NamesStayText) {
   EXPECT_EQ(printable("a\x1b[2J\xff汽车"), "a\\x1b[2J\\xff汽车");
   EXPECT_EQ(canonical_name("cafe\u0301"), "caf\u00e9");
+  EXPECT_EQ(canonical_name("\u200b red apple\u00a0 "), "red apple");
+  EXPECT_EQ(canonical_name(" "), " ");
   EXPECT_EQ(csv_field("a,\"b\""), "\"a,\"\"b\"\"\"");
 }
 

@@ -165,6 +165,16 @@ TEST_F(Commands, RunningFromInsideTheDataWritesNothingThere) {
   EXPECT_EQ(std::distance(fs::directory_iterator("photos"), {}), 3);
 }
 
+TEST_F(Commands, TrainingWarnsOfAnEmptyClassAndOfAFileInTwo) {
+  const auto warnings = testing::AnyOf(HasSubstr("no images"), HasSubstr("another class"));
+  make_folder("photos/.thumbnails");
+  EXPECT_THAT(vit_ok("train photos --config tiny.yaml --max-steps 1").err, Not(warnings));
+  make_folder("photos/pink");
+  fs::copy("photos/red/1.png", "photos/blue/red.png");
+  EXPECT_THAT(vit_ok("train photos --config tiny.yaml --max-steps 1").err,
+              testing::AllOf(HasSubstr("with no images: pink\n"), HasSubstr("in another class too")));
+}
+
 TEST_F(Commands, BadInputGetsOneLineAndTheRightStatus) {
   train("photos --out done");
   make_folder("empty");
@@ -180,6 +190,7 @@ TEST_F(Commands, BadInputGetsOneLineAndTheRightStatus) {
       {"train nowhere --config tiny.yaml", 1, "nowhere: no such file"},
       {"train empty --config tiny.yaml", 1, "no images"},
       {"train photos/red --config tiny.yaml", 1, "only one class"},
+      {"train photos --config tiny.yaml --batch-size big", 2, ", or auto"},
       {"train photos --config tiny.yaml --set train.epoch=1", 2, "`train.epochs`"},
       {"train photos --config tiny.yaml --set model.image_size=18", 2, "does not divide"},
       {"train photos --config nothing.yaml", 2, "scratch.yaml"},

@@ -54,6 +54,9 @@ TEST(Schedule, WarmsUpAndThenDecays) {
   EXPECT_DOUBLE_EQ(scheduled_rate(cosine, 60, 100), 0.5);
   EXPECT_DOUBLE_EQ(scheduled_rate({.schedule = ScheduleKind::linear}, 75, 100), 0.25);
   EXPECT_DOUBLE_EQ(scheduled_rate({}, 99, 100), 1);
+  const TrainSettings cautious{.schedule = ScheduleKind::linear, .warmup = 0.2, .min_warmup_steps = 20};
+  EXPECT_DOUBLE_EQ(scheduled_rate(cautious, 3, 10), 0.2);
+  EXPECT_DOUBLE_EQ(scheduled_rate(cautious, 9, 10), 0.125);
 }
 
 /// How each weight moves in one step on a random gradient.
