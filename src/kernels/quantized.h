@@ -1,5 +1,7 @@
 #pragma once
 
+#include <hwy/aligned_allocator.h>
+
 #include <optional>
 
 #include "kernels/linear.h"
@@ -16,14 +18,16 @@ class QuantizedWeights : public Weights {
   void multiply(const Matrix& in, const float* bias, const Matrix& out) const override;
 
  private:
+  using Floats = hwy::AlignedVector<float>;  // Every row reads them, and a load across cache lines counts twice.
+
   /// Where int8 would lose too much, only `packed` is set, in the input's precision.
   struct Form {
     PackedWeights packed;
-    std::vector<float> input_scale;  // Per input: x' = x * scale + shift.
-    std::vector<float> input_shift;
-    std::vector<float> weight_scale;  // Per output.
-    std::vector<float> weight_sum;
-    std::vector<float> bias;
+    Floats input_scale;  // Per input: x' = x * scale + shift.
+    Floats input_shift;
+    Floats weight_scale;  // Per output.
+    Floats weight_sum;
+    Floats bias;
   };
 
   Form calibrate(const Matrix& in, const float* bias) const;
