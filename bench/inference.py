@@ -17,6 +17,7 @@ MODELS = {
     "ViT-S": ("vit_small_patch16_224", SMALL),
     "ViT-B": ("vit_base_patch16_224", BASE),
 }
+TURNS = 3
 
 
 def photos(bench: Bench, name: str, size: tuple[int, int], suffix: str, count: int) -> list[Path]:
@@ -90,6 +91,12 @@ def time_peer(bench: Bench, name: str, engine: str, precision: str, batch: int) 
     return min(run(engine), run("openvino-throughput")) if engine == "openvino" and batch > 1 else run(engine)
 
 
+def time_all(bench: Bench, name: str, batch: int) -> list[float]:
+    peers = [("openvino", "default"), ("openvino", "int8"), ("onnxruntime", "int8")]
+    theirs = [time_peer(bench, name, engine, precision, batch) for engine, precision in peers]
+    return theirs + [time_vit(bench, name, precision, batch) for precision in ("auto", "int8")]
+
+
 def speed(bench: Bench) -> None:
     peak = bench.peak_gflops()
     peers = ["OpenVINO", "OpenVINO int8", "ONNX Runtime int8"]
@@ -107,9 +114,8 @@ def speed(bench: Bench) -> None:
     for name, (_, shape) in MODELS.items():
         for batch in (1, 16) if bench.wants(name) else ():
             exported(bench, name)
-            default, int8 = (time_peer(bench, name, "openvino", precision, batch) for precision in ("default", "int8"))
-            onnx = time_peer(bench, name, "onnxruntime", "int8", batch)
-            ours, ours_int8 = (time_vit(bench, name, precision, batch) for precision in ("auto", "int8"))
+            # Each side's best of several turns, since a busy neighbour can slow any one of them by a third.
+            default, int8, onnx, ours, ours_int8 = np.min([time_all(bench, name, batch) for _ in range(TURNS)], axis=0)
             share = 1000 * forward_gflop(shape) / ours / (peak["bf16"] or peak["fp32"])
             times = [f"{ms:.2f}" for ms in (default, int8, onnx, ours)]
             at_int8 = [f"{ours_int8:.2f}", verdict(default / ours_int8, 2), verdict(int8 / ours_int8, 1.25)]
