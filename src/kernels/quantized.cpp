@@ -71,7 +71,7 @@ double relative_error(const Matrix& actual, const Matrix& expected, const float*
 
 void QuantizedWeights::multiply(const Matrix& in, const float* bias, const Matrix& out) const {
   if (!form_) form_ = calibrate(in, bias);
-  if (form_->weight_scale.empty()) {
+  if (!form_->weight_scale) {
     form_->packed.multiply(in, bias, out);
   } else {
     multiply_int8(*form_, in, out);
@@ -82,14 +82,15 @@ void QuantizedWeights::multiply_int8(const Form& form, const Matrix& in, const M
   const Buffer levels(Type::u8, in.rows, in.cols);
   const Buffer ranges(Type::f32, in.rows, 2);
   by_rows(in.rows, [&](Range rows) {
-    quantize_inputs(in.slice(rows), form.input_scale.data(), form.input_shift.data(), levels.slice(rows),
+    quantize_inputs(in.slice(rows), form.input_scale.row(0), form.input_shift.row(0), levels.slice(rows),
                     ranges.slice(rows));
   });
   form.packed.for_each_tile(in.rows, [&](const PackedMatrix& panel, Range rows, Range columns) {
     const Buffer sums(Type::f32, rows.count, columns.count);
     panel.multiply(levels.slice(rows), nullptr, sums);
     dequantize(sums, ranges.slice(rows),
-               {&form.weight_scale[columns.first], &form.weight_sum[columns.first], &form.bias[columns.first]},
+               {form.weight_scale.row(0) + columns.first, form.weight_sum.row(0) + columns.first,
+                form.bias.row(0) + columns.first},
                out.slice(rows).columns(columns));
   });
 }
@@ -99,21 +100,24 @@ QuantizedWeights::Form QuantizedWeights::quantize(const Matrix& in, const float*
   const auto input_sizes = column_sizes(in, means);
   const auto weight_sizes = column_sizes(weight_, std::vector<float>(in.cols));
   Form form;
+  for (Buffer* per_input : {&form.input_scale, &form.input_shift}) *per_input = Buffer(Type::f32, 1, in.cols);
   std::vector<float> moved;
   for (int64_t i = 0; i < in.cols; ++i) {
     moved.push_back(std::sqrt(input_sizes[i] / weight_sizes[i]));
-    form.input_scale.push_back(1 / moved[i]);
-    form.input_shift.push_back(-means[i] / moved[i]);
+    form.input_scale.row(0)[i] = 1 / moved[i];
+    form.input_shift.row(0)[i] = -means[i] / moved[i];
   }
-  for (auto* per_output : {&form.weight_scale, &form.weight_sum, &form.bias}) per_output->resize(weight_.rows);
+  for (Buffer* per_output : {&form.weight_scale, &form.weight_sum, &form.bias})
+    *per_output = Buffer(Type::f32, 1, weight_.rows);
   const Buffer levels(Type::s8, weight_.rows, weight_.cols);
   // Without VNNI, pairs of products are summed in 16 bits, which full-range weights would overflow.
   const float largest_level = has_exact_int8() ? 127 : 63;
   by_rows(weight_.rows, [&](Range rows) {
-    quantize_weights(weight_.slice(rows), moved.data(), means.data(), largest_level, levels.slice(rows),
-                     {&form.weight_scale[rows.first], &form.weight_sum[rows.first], &form.bias[rows.first]});
+    quantize_weights(
+        weight_.slice(rows), moved.data(), means.data(), largest_level, levels.slice(rows),
+        {form.weight_scale.row(0) + rows.first, form.weight_sum.row(0) + rows.first, form.bias.row(0) + rows.first});
   });
-  if (bias != nullptr) add_column_sums(dense(const_cast<float*>(bias), 1, weight_.rows), form.bias.data());
+  if (bias != nullptr) add_column_sums(dense(const_cast<float*>(bias), 1, weight_.rows), form.bias.row(0));
   form.packed.pack(transposed(levels), Type::s8);
   return form;
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <hwy/aligned_allocator.h>
-
 #include <optional>
 
 #include "kernels/linear.h"
@@ -18,16 +16,15 @@ class QuantizedWeights : public Weights {
   void multiply(const Matrix& in, const float* bias, const Matrix& out) const override;
 
  private:
-  using Floats = hwy::AlignedVector<float>;  // Every row reads them, and a load across cache lines counts twice.
-
   /// Where int8 would lose too much, only `packed` is set, in the input's precision.
   struct Form {
     PackedWeights packed;
-    Floats input_scale;  // Per input: x' = x * scale + shift.
-    Floats input_shift;
-    Floats weight_scale;  // Per output.
-    Floats weight_sum;
-    Floats bias;
+    // One row each. Buffers are aligned, and a load across cache lines would count twice.
+    Buffer input_scale;  // Per input: x' = x * scale + shift.
+    Buffer input_shift;
+    Buffer weight_scale;  // Per output.
+    Buffer weight_sum;
+    Buffer bias;
   };
 
   Form calibrate(const Matrix& in, const float* bias) const;

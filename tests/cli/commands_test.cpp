@@ -165,6 +165,14 @@ TEST_F(Commands, RunningFromInsideTheDataWritesNothingThere) {
   EXPECT_EQ(std::distance(fs::directory_iterator("photos"), {}), 3);
 }
 
+TEST_F(Commands, TheScratchRecipeFollowsTheSizeOfTheSet) {
+  std::string list;
+  for (int i = 0; i < 5000; ++i) list += "photos/red/1.png,red\nphotos/blue/1.png,blue\n";
+  put("many.txt", list);
+  vit_ok("train many.txt --config scratch.yaml --set data.eval_fraction=0 --max-steps 1 --out run");
+  EXPECT_THAT(read_file("run/config.yaml"), testing::AllOf(HasSubstr("batch_size: 64"), HasSubstr("fade_epochs: 2")));
+}
+
 TEST_F(Commands, TrainingWarnsOfAnEmptyClassAndOfAFileInTwo) {
   const auto warnings = testing::AnyOf(HasSubstr("no images"), HasSubstr("another class"));
   make_folder("photos/.thumbnails");
