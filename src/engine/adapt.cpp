@@ -115,16 +115,14 @@ std::optional<double> fine_tune(const TrainingData& data, const Probe& probe, Wo
   const auto judge = [&](const Tensor& logits) -> std::optional<double> {
     const double before = brier_score(frozen_logits, labels);
     const double after = brier_score(logits, labels);
-    log::info(
-        "On the held-out images: frozen {:.1f}% (Brier score {:.4f}), fine-tuned {:.1f}% ({:.4f}); keeping the {} "
-        "model",
-        percent_correct(frozen_logits, labels), before, percent_correct(logits, labels), after,
-        after < before ? "fine-tuned" : "frozen");
+    log::info("On the held-out images: frozen {:.1f}% (Brier score {:.4f}), fine-tuned {:.1f}% ({:.4f})",
+              percent_correct(frozen_logits, labels), before, percent_correct(logits, labels), after);
     gained_much = after < 0.95 * before;
     if (after >= before) return std::nullopt;
     return holdout.size() < kFewestHeldOut ? 1 : fit_temperature(logits, labels);
   };
   const std::optional<double> temperature = Trainer(shop, {data.train, holdout, data.eval, steps, judge}).run();
+  log::info("Keeping the {} model", temperature ? "fine-tuned" : "frozen");
   if (!temperature) model.load(backbone);
   if (gained_much &&
       shop.record->result.steps < kMostEpochs * ceil_div(std::ssize(data.train), settings.train.batch_size)) {

@@ -101,7 +101,7 @@ std::optional<double> Trainer::run() {
     fit_plan_to_time(
         step_ == first_step + 1 ? 0 : since_first_step.seconds() / static_cast<double>(step_ - first_step - 1));
     if (settings_->patience == 0 && static_cast<double>(step_) >= kJudgeAt * static_cast<double>(total_steps_))
-      ask_judge();
+      ask_judge_early();
     if (step_ % settings_->log_steps == 0 || finished()) log_step();
     if (step_ % steps_per_epoch_ == 0 || finished()) end_epoch();
     if (settings_->save_steps > 0 && step_ % settings_->save_steps == 0) save();
@@ -131,14 +131,23 @@ void Trainer::stop() const {
   fail<Stopped>("stopped at step {} of {}", step_, total_steps_);
 }
 
+/// Weights are noisy while the rate is high, so only a yes is final here.
+void Trainer::ask_judge_early() {
+  if (plan_.holdout.empty() || judged_ || std::exchange(asked_early_, true) || finished()) return;
+  if (const auto temperature = plan_.judge(shop_->feed->logits(kept_model(), plan_.holdout))) {
+    temperature_ = temperature;
+    judged_ = true;
+    order_.clear();
+  }
+}
+
 void Trainer::ask_judge() {
-  if (plan_.holdout.empty() || std::exchange(judged_, true)) return;
+  if (plan_.holdout.empty() || judged_) return;
   temperature_ = plan_.judge(shop_->feed->logits(kept_model(), plan_.holdout));
-  order_.clear();
 }
 
 bool Trainer::finished() const {
-  return !temperature_ || step_ >= total_steps_ || (settings_->max_steps > 0 && step_ >= settings_->max_steps) ||
+  return step_ >= total_steps_ || (settings_->max_steps > 0 && step_ >= settings_->max_steps) ||
          (settings_->patience > 0 && epochs_without_gain_ >= settings_->patience);
 }
 
@@ -304,7 +313,8 @@ void Trainer::save() const {
                     {"best_score", best_score_},
                     {"epochs_without_gain", epochs_without_gain_},
                     {"judged", judged_},
-                    {"temperature", temperature_.value_or(0)},
+                    {"asked_early", asked_early_},
+                    {"temperature", temperature_.value_or(1)},
                     {"history", shop_->record->history}},
                    {{"totals", totals_of_all()}}};
   add_under(state.tensors, "optimizer/", optimizer_.state());
@@ -322,8 +332,8 @@ void Trainer::restore(const TensorFile& state) {
   epochs_without_gain_ = state.values.at("epochs_without_gain");
   shop_->record->history = state.values.at("history");
   judged_ = state.values.at("judged");
+  asked_early_ = state.values.value("asked_early", false);
   temperature_ = state.values.at("temperature").get<double>();
-  if (temperature_ == 0) temperature_.reset();
   if (ranks::is_first()) totals_.copy_(state.tensors.at("totals"));
   shop_->model->load(under(state.tensors, "weights/"));
   for (const auto& [name, moment] : optimizer_.state()) moment.copy_(state.tensors.at("optimizer/" + name));

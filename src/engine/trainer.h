@@ -30,8 +30,8 @@ struct TrainingPlan {
   std::span<const Sample> holdout;  ///< Those of `train` that are withheld, for early stopping and for the judge.
   std::span<const Sample> eval;     ///< Watched, and never used to choose anything.
   int64_t steps = 0;                ///< A time limit may shorten it.
-  /// Turns the logits of `holdout` into a temperature, or into nothing to end the training as a failure. Unless early
-  /// stopping still needs them, those images are then trained on as well, so it is asked well before the end.
+  /// Turns the logits of `holdout` into a temperature, or into nothing for a failure. It is asked well before the end,
+  /// so that those images can be trained on as well; after a failure, or with early stopping, at the end.
   std::function<std::optional<double>(const Tensor&)> judge;
 };
 
@@ -50,6 +50,7 @@ class Trainer {
   std::vector<Sample> examples_of_step();
   void accumulate(const Batch& batch, Range own, int64_t size);
   void accumulate_within_memory(const Batch& batch, Range own, int64_t size);
+  void ask_judge_early();
   void ask_judge();
   [[noreturn]] void stop() const;
   Tensor totals_of_all() const;
@@ -85,6 +86,7 @@ class Trainer {
   StateDict best_;
   std::pair<double, double> best_score_{-1, 0};  // Accuracy, then minus the loss.
   int64_t epochs_without_gain_ = 0;
+  bool asked_early_ = false;
   bool judged_ = false;
   std::optional<double> temperature_ = 1;
 };

@@ -32,7 +32,9 @@ TEST_F(Adapt, AnEasySetNeedsOnlyTheHead) {
 
 TEST_F(Adapt, AFineTuneThatHarmsIsDropped) {
   train("--epochs 0 --out frozen");
-  EXPECT_THAT(train("--epochs 2 --lr 3 --out ruined").err, HasSubstr("keeping the frozen model"));
+  const std::string log = train("--epochs 2 --lr 3 --out ruined").err;
+  EXPECT_THAT(log, HasSubstr("Keeping the frozen model"));
+  EXPECT_NE(log.find("On the held-out"), log.rfind("On the held-out")) << "it has a second chance at the end";
   const StateDict frozen = load_checkpoint("frozen/final.pt").weights;
   for (const auto& [name, weight] : load_checkpoint("ruined/final.pt").weights) {
     EXPECT_TRUE(weight.allclose(frozen.at(name), 1e-4, 1e-5)) << name;
@@ -67,7 +69,7 @@ TEST_F(Adapt, AFineTuneResumesExactlyAndNeedsNoCache) {
 TEST_F(Adapt, AFineTuneOnSomePatchesResumesExactlyOnEitherSideOfTheJudge) {
   const std::string flags =
       "--epochs 3 --set model.image_size=80 --set adapt.blocks=1 --set train.save_steps=6 --resume --out ";
-  EXPECT_THAT(train(flags + "whole").err, HasSubstr("keeping the"));
+  EXPECT_THAT(train(flags + "whole").err, HasSubstr("Keeping the"));
   for (const fs::path& saved : periodic_checkpoints("whole")) {
     fs::remove_all("run");
     fs::copy("whole", "run");
