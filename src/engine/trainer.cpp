@@ -100,8 +100,8 @@ std::optional<double> Trainer::run() {
     if (step_ == first_step + 1) since_first_step = {};
     fit_plan_to_time(
         step_ == first_step + 1 ? 0 : since_first_step.seconds() / static_cast<double>(step_ - first_step - 1));
-    if (settings_->patience == 0 && static_cast<double>(step_) >= kJudgeAt * static_cast<double>(total_steps_))
-      ask_judge_early();
+    const bool due = static_cast<double>(step_) >= kJudgeAt * static_cast<double>(total_steps_);
+    if (due && settings_->patience == 0 && !finished() && !std::exchange(asked_early_, true)) ask_judge();
     if (step_ % settings_->log_steps == 0 || finished()) log_step();
     if (step_ % steps_per_epoch_ == 0 || finished()) end_epoch();
     if (settings_->save_steps > 0 && step_ % settings_->save_steps == 0) save();
@@ -119,8 +119,7 @@ std::optional<double> Trainer::run() {
   }
   average_.reset();
   for (const auto& [name, weight] : shop_->model->state_dict()) require_finite(weight.sum());
-  ask_judge();
-  return temperature_;
+  return ask_judge() ? std::optional(temperature_) : std::nullopt;
 }
 
 void Trainer::stop() const {
@@ -131,19 +130,15 @@ void Trainer::stop() const {
   fail<Stopped>("stopped at step {} of {}", step_, total_steps_);
 }
 
-/// Weights are noisy while the rate is high, so only a yes is final here.
-void Trainer::ask_judge_early() {
-  if (plan_.holdout.empty() || judged_ || std::exchange(asked_early_, true) || finished()) return;
-  if (const auto temperature = plan_.judge(shop_->feed->logits(kept_model(), plan_.holdout))) {
-    temperature_ = temperature;
-    judged_ = true;
-    order_.clear();
-  }
-}
-
-void Trainer::ask_judge() {
-  if (plan_.holdout.empty() || judged_) return;
-  temperature_ = plan_.judge(shop_->feed->logits(kept_model(), plan_.holdout));
+/// Whether the weights pass. Only a yes is final, since weights are noisy while the rate is high.
+bool Trainer::ask_judge() {
+  if (plan_.holdout.empty() || judged_) return true;
+  const auto temperature = plan_.judge(shop_->feed->logits(kept_model(), plan_.holdout));
+  if (!temperature) return false;
+  temperature_ = *temperature;
+  judged_ = true;
+  order_.clear();
+  return true;
 }
 
 bool Trainer::finished() const {
@@ -314,7 +309,7 @@ void Trainer::save() const {
                     {"epochs_without_gain", epochs_without_gain_},
                     {"judged", judged_},
                     {"asked_early", asked_early_},
-                    {"temperature", temperature_.value_or(1)},
+                    {"temperature", temperature_},
                     {"history", shop_->record->history}},
                    {{"totals", totals_of_all()}}};
   add_under(state.tensors, "optimizer/", optimizer_.state());
@@ -333,7 +328,7 @@ void Trainer::restore(const TensorFile& state) {
   shop_->record->history = state.values.at("history");
   judged_ = state.values.at("judged");
   asked_early_ = state.values.value("asked_early", false);
-  temperature_ = state.values.at("temperature").get<double>();
+  temperature_ = state.values.at("temperature");
   if (ranks::is_first()) totals_.copy_(state.tensors.at("totals"));
   shop_->model->load(under(state.tensors, "weights/"));
   for (const auto& [name, moment] : optimizer_.state()) moment.copy_(state.tensors.at("optimizer/" + name));

@@ -50,8 +50,7 @@ class Trainer {
   std::vector<Sample> examples_of_step();
   void accumulate(const Batch& batch, Range own, int64_t size);
   void accumulate_within_memory(const Batch& batch, Range own, int64_t size);
-  void ask_judge_early();
-  void ask_judge();
+  bool ask_judge();
   [[noreturn]] void stop() const;
   Tensor totals_of_all() const;
   void fit_plan_to_time(double seconds_per_step);
@@ -88,7 +87,7 @@ class Trainer {
   int64_t epochs_without_gain_ = 0;
   bool asked_early_ = false;
   bool judged_ = false;
-  std::optional<double> temperature_ = 1;
+  double temperature_ = 1;
 };
 
 }  // namespace vit
