@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/text.h"
 #include "data/decode.h"
 #include "support/support.h"
 #include "vit/train.h"
@@ -31,6 +32,22 @@ TEST_F(Library, TrainsWithProgressAndStopsOnRequest) {
   asked.resume = true;
   EXPECT_EQ(train(asked).accuracy, 1);
   EXPECT_EQ(steps, 42);
+}
+
+/// Each step is made to last 40 ms at least, so the limit bounds their number however fast the machine is.
+TEST_F(Library, ATimeLimitIsKeptAndTheScheduleStillEnds) {
+  TrainOptions asked = options();
+  asked.config.overrides.insert(asked.config.overrides.end(),
+                                {"train.epochs=auto", "train.time_limit=3s", "train.schedule=linear"});
+  asked.on_progress = [](const Progress& progress) {
+    if (progress.stage == "Training") std::this_thread::sleep_for(std::chrono::milliseconds(40));
+  };
+  const int64_t steps = train(asked).steps;
+  EXPECT_LE(steps, 3000 / 40);
+  ASSERT_GT(steps, 10);
+  const auto last_row = split(split(trim(read_file("run/metrics.csv")), '\n').back(), ',');
+  EXPECT_EQ(parse_integer(last_row[0]), steps);
+  EXPECT_LT(parse_number(last_row[2]).value_or(1), 3e-3 * 2.5 / static_cast<double>(steps));
 }
 
 TEST_F(Library, FilesBytesAndPixelsGiveTheSameAnswer) {

@@ -41,6 +41,33 @@ TEST_F(Adapt, AFineTuneThatHarmsIsDropped) {
   }
 }
 
+/// Noise with fine stripes, level or upright. Their phase varies, so no linear map of the pixels tells them apart.
+std::string striped_png(bool level, uint64_t seed) {
+  const Image image = noise_image(28, 28, seed);
+  const int64_t phase = image.bytes()[0] % 2;
+  const int cast = image.bytes()[1] * 3 / 8;
+  for (int64_t i = 0; i < image.size(); ++i) {
+    const int64_t line = level ? i / 3 / 28 : i / 3 % 28;
+    image.bytes()[i] = static_cast<uint8_t>(image.bytes()[i] / 2 + cast + (line + phase) % 2 * 32);
+  }
+  return png_of(image);
+}
+
+TEST_F(Adapt, AFineTuneThatHelpsIsKept) {
+  fs::remove_all("photos");
+  for (int i = 0; i < 400; ++i) put(fmt::format("photos/{}/{}.png", i % 2, i), striped_png(i % 2 == 1, i));
+  const std::string flags = "--set data.eval_fraction=0.25 --set adapt.blocks=1 --lr 0.01 ";
+  EXPECT_LT(train(flags + "--epochs 0 --out frozen").json()["accuracy"], 0.7);
+  const Outcome tuned = train(flags + "--epochs 20 --out tuned");
+  EXPECT_THAT(tuned.err, HasSubstr("Keeping the fine-tuned model"));
+  EXPECT_GT(tuned.json()["accuracy"], 0.9);
+  const StateDict frozen = load_checkpoint("frozen/final.pt").weights;
+  for (const auto& [name, weight] : load_checkpoint("tuned/final.pt").weights) {
+    const bool trained = name.starts_with("blocks.1.") || name.starts_with("norm.") || name.starts_with("head.");
+    EXPECT_EQ(weight.equal(frozen.at(name)), !trained) << name;
+  }
+}
+
 TEST_F(Adapt, TheEvaluationImagesChooseNothing) {
   put_class_folders("right", 5, 500);
   fs::copy("right", "wrong", fs::copy_options::recursive);

@@ -130,11 +130,20 @@ TEST_F(Commands, TheCacheBoundChangesNoResult) {
   EXPECT_EQ(read_file("cached/metrics.csv"), read_file("streamed/metrics.csv"));
 }
 
-TEST_F(Commands, EarlyStoppingAndTimeLimitsEndARun) {
-  EXPECT_LT(train("photos --epochs 100000 --lr 0 --set train.patience=2")["steps"], 30);
-  const json limited = train("photos --epochs auto --time-limit 1s --set train.schedule=linear");
-  EXPECT_LT(limited["steps"], 70000);
-  EXPECT_TRUE(fs::exists(limited["checkpoint"].get<std::string>()));
+TEST_F(Commands, EarlyStoppingKeepsTheBestWeights) {
+  // With random labels the held-out score soon stops rising. Each epoch has 7 steps, and ends in a checkpoint.
+  for (int i = 0; i < 60; ++i) put(fmt::format("noise/{}/{}.png", i % 2, i), png_of(noise_image(16, 16, i)));
+  const Outcome outcome = vit_ok(
+      "train noise --config tiny.yaml --json --out run --epochs 1000 --set train.patience=2 --set train.save_steps=7");
+  const int64_t steps = outcome.json()["steps"];
+  ASSERT_LT(steps, 7000);
+  EXPECT_THAT(outcome.err, HasSubstr(fmt::format("keeping epoch {}\n", steps / 7 - 2)));
+  const StateDict best = load_checkpoint(fmt::format("run/step-{:07}.pt", steps - 14)).weights;
+  const StateDict last = load_checkpoint(fmt::format("run/step-{:07}.pt", steps)).weights;
+  for (const auto& [name, weight] : load_checkpoint("run/final.pt").weights) {
+    EXPECT_TRUE(weight.equal(best.at(name))) << name;
+    EXPECT_FALSE(weight.equal(last.at(name))) << name;
+  }
 }
 
 TEST_F(Commands, FrozenBlocksStayAsTheyWere) {

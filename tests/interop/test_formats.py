@@ -31,9 +31,9 @@ def test_every_pixel_is_as_pillow_shows_it(path: Path) -> None:
     try:
         expected = as_shown(path)
     except OSError:
-        return  # A rarity, which vit may read or refuse.
+        pytest.skip("Pillow cannot read it, so there is nothing to compare with")
     if ours.returncode == 1 and any(word in path.name for word in RARITIES):
-        return
+        pytest.skip("a variant that vit refuses, as the manual says")
     assert ours.returncode == 0, ours.stderr
     actual = np.asarray(Image.open(io.BytesIO(ours.stdout)))
     assert actual.shape == expected.shape
