@@ -5,7 +5,7 @@
 
 namespace vit {
 
-/// `box` of `image` at a new size, antialiased as Pillow does it.
+/// `box` of `image` at a new size, exactly as Pillow crops and resizes. It may share the pixels.
 Image resize(const Image& image, const Box& box, int64_t width, int64_t height, Interpolation interpolation);
 
 /// `image` without the fractions of its last column and row that lie beyond `width` and `height`.

@@ -28,7 +28,7 @@ TEST_P(Family, GivesWhatItsLibraryGives) {
   const Tensor output = (predictor.model.classes() > 0 ? predictor.logits(predictor.reading(photo))
                                                        : predictor.features(predictor.reading(photo)))
                             .values;
-  // Pillow's and ATen's resizing differ by one level in a few pixels.
+  // transformers resizes with ATen, which differs from Pillow by one level in a few pixels.
   EXPECT_TRUE(close(output, read_tensor_file(families() / "outputs.pt").tensors.at(name), 2e-3));
 }
 

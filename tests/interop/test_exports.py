@@ -23,8 +23,7 @@ def assert_onnx_agrees(vit: Vit, paths: list[Path]) -> None:
     onnx.checker.check_model("model.onnx", full_check=True)
     for some in (paths[:1], paths):
         for ours, theirs in zip(vit("predict", *some), predict_onnx.predict(Path("model.onnx"), some), strict=True):
-            # The two resizes differ by a level in a few pixels.
-            assert theirs == pytest.approx({top["label"]: top["probability"] for top in ours["top"]}, abs=2e-3)
+            assert theirs == pytest.approx({top["label"]: top["probability"] for top in ours["top"]}, abs=1e-4)
 
 
 @pytest.mark.parametrize("settings", SETTINGS)
