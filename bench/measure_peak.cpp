@@ -43,7 +43,7 @@ double peak(Type input, Type weights) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc > 1) vit::set_thread_count(static_cast<int>(vit::parse_integer(argv[1]).value_or(1)));
+  const vit::ThreadLimit limit(argc > 1 ? static_cast<int>(vit::parse_integer(argv[1]).value_or(1)) : 0);
   fmt::println(R"({{"fp32": {:.0f}, "bf16": {:.0f}, "int8": {:.0f}}})", peak(Type::f32, Type::f32),
                vit::kernels::has_native_bf16() ? peak(Type::bf16, Type::bf16) : 0, peak(Type::u8, Type::s8));
   return 0;

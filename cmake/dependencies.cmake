@@ -3,11 +3,15 @@ find_package(dnnl CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
-find_package(spdlog CONFIG REQUIRED)
 find_package(indicators CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(inja CONFIG REQUIRED)
+
+add_library(vit_hwy INTERFACE)
+target_link_libraries(vit_hwy INTERFACE hwy::hwy)
+# Instruction sets that would add compile time and no speed.
+target_compile_definitions(vit_hwy INTERFACE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2)")
 
 # Not through LibTorch's own CMake package, which for a CUDA build demands a CUDA compiler: nothing here needs one.
 add_library(vit_torch INTERFACE)

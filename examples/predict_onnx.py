@@ -10,6 +10,11 @@ import onnxruntime
 from PIL import Image, ImageOps
 
 
+def resized(image: Image.Image, width: int, height: int, method: Image.Resampling) -> Image.Image:
+    """Across, then down, as vit does. Left to itself, Pillow 13 takes tall pictures down first and rounds otherwise."""
+    return image.resize((width, image.height), method).resize((width, height), method)
+
+
 def prepare(path: Path, rule: dict[str, str]) -> Any:
     colour = tuple(json.loads(rule["pad_colour"]))
     side, method = int(rule["resize_to"]), Image.Resampling[rule["interpolation"].upper()]
@@ -18,11 +23,12 @@ def prepare(path: Path, rule: dict[str, str]) -> Any:
     image = image.convert("RGB" if len(colour) == 3 else "L")
     shorter, longer = sorted(image.size)
     if rule["resize"] == "squash":
-        image = image.resize((side, side), method)
+        image = resized(image, side, side, method)
     elif rule["resize"] == "crop":
-        image = image.resize([length * side // shorter for length in image.size], method)
+        image = resized(image, image.width * side // shorter, image.height * side // shorter, method)
     else:
-        inner = image.resize([max(1, (length * side + longer // 2) // longer) for length in image.size], method)
+        width, height = (max(1, (length * side + longer // 2) // longer) for length in image.size)
+        inner = resized(image, width, height, method)
         image = Image.new(image.mode, (side, side), colour)
         image.paste(inner, [(side - length) // 2 for length in inner.size])
     size = int(rule["image_size"])

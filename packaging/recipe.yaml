@@ -28,7 +28,7 @@ requirements:
     - onednn >=3.7
     - libhwy >=1.2
     - cli11 >=2.4
-    - spdlog >=1.14
+    - fmt >=10
     - indicators
     - yaml-cpp >=0.8
     - nlohmann_json >=3.11

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "data/decode.h"
-#include "data/resize.h"
+#include "image/decode.h"
+#include "image/resize.h"
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv + 1, argv + argc);

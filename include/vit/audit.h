@@ -11,6 +11,7 @@ struct AuditOptions {
   RuntimeOptions runtime;
   std::string report;  ///< A page to write; empty for none.
   ProgressCallback on_progress;
+  LogCallback on_log;
 };
 
 struct UnreadableFile {
@@ -49,9 +50,9 @@ struct Audit {
 };
 
 /// Looks for what is wrong with labelled images, and changes none of them.
-Audit audit(const AuditOptions& options);
+VIT_API Audit audit(const AuditOptions& options);
 
 /// Such as "near duplicates, in different classes".
-std::string describe(const Duplicates& duplicates);
+VIT_API std::string describe(const Duplicates& duplicates);
 
 }  // namespace vit

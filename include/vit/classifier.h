@@ -15,6 +15,7 @@ struct LoadOptions {
   ConfigOptions config;  ///< What the file does not say, another image size, or how to read evaluation data.
   RuntimeOptions runtime;
   ProgressCallback on_progress;  ///< For downloads and evaluation.
+  LogCallback on_log;
 };
 
 struct EvaluateOptions {
@@ -26,12 +27,9 @@ struct EvaluateOptions {
 
 enum class ExportFormat : uint8_t { onnx, safetensors, hf };
 
-/// Names and values, in the order to show them. Values are JSON.
-using Description = std::vector<std::pair<std::string, std::string>>;
-
 /// A trained model with its preprocessing. Its methods are safe to call from several threads at once, and copies share
-/// the model.
-class Classifier {
+/// the model. Once loaded, it goes on predicting whatever becomes of its file.
+class VIT_API Classifier {
  public:
   explicit Classifier(const LoadOptions& options);
   explicit Classifier(const std::string& model);
@@ -45,12 +43,19 @@ class Classifier {
   /// Faster than one at a time. One result for each picture, in order; an unreadable one gets an error in its result.
   std::vector<Prediction> predict_batch(const std::vector<Picture>& pictures, int top_k = 1) const;
 
+  /// How many pictures a batch needs to keep every thread busy.
+  int64_t ample_batch_size() const;
+
   /// The features that the head reads, likewise.
   std::vector<Embedding> embed_batch(const std::vector<Picture>& pictures) const;
   int64_t feature_count() const;
 
   /// Where in the picture the evidence for a class lies. Throws Error if the picture cannot be read.
   Explanation explain(const Picture& picture, int64_t class_index) const;
+
+  /// Explains the likeliest class of each file that has a prediction, as `folder`/NAME-HASH.jpg.
+  std::vector<HeatMap> write_heat_maps(const std::vector<std::string>& paths,
+                                       const std::vector<Prediction>& predictions, const std::string& folder) const;
 
   Evaluation evaluate(const EvaluateOptions& options) const;
 
@@ -66,9 +71,12 @@ class Classifier {
 };
 
 /// The device, precision and kernels that these options choose on this machine.
-Description describe_machine(const RuntimeOptions& options);
+VIT_API Description describe_machine(const RuntimeOptions& options);
+
+/// Makes a folder for write_heat_maps. Throws UsageError if it would be among the images that `inputs` name.
+VIT_API void make_heat_map_folder(const std::string& folder, const std::vector<std::string>& inputs);
 
 /// Whether there is a run for an empty LoadOptions::model to mean.
-bool has_latest_run();
+VIT_API bool has_latest_run();
 
 }  // namespace vit

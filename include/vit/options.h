@@ -5,13 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "vit/api.h"
+
 namespace vit {
 
 /// Where and how a model runs.
 struct RuntimeOptions {
   std::string device = "auto";     ///< auto, cpu, cuda or cuda:N.
   std::string precision = "auto";  ///< auto, fp32, bf16, or for inference int8.
-  int threads = 0;                 ///< For the whole process; 0 for every CPU that it may use.
+  int threads = 0;                 ///< For each call; 0 for every CPU that the process may use.
 };
 
 /// Settings, as the command line takes them.
@@ -20,8 +22,13 @@ struct ConfigOptions {
   std::vector<std::string> overrides;  ///< `key=value`, applied in order after the file.
 };
 
-/// The library logs to standard error, as the program does. Quiet keeps only the warnings.
-void set_quiet(bool quiet);
+enum class LogLevel : uint8_t { info, warning };
+
+/// Gets each line of the log, with no line break. Without one, the library logs to standard error.
+using LogCallback = std::function<void(LogLevel, const std::string&)>;
+
+/// Quiet keeps only the warnings.
+VIT_API void set_quiet(bool quiet);
 
 struct Progress {
   std::string stage;  ///< Such as "Reading images" or "Training".

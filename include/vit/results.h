@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "vit/api.h"
+
 namespace vit {
 
 struct ClassProbability {
@@ -28,6 +30,16 @@ struct Explanation {
   std::vector<float> heat;  ///< grid * grid values from 0 to 1, row by row over the model's input.
   std::string jpeg;         ///< The picture with that heat laid over it.
 };
+
+/// An explanation that was written to a file.
+struct HeatMap {
+  std::string file;  ///< Empty for none.
+  int64_t grid = 0;
+  std::vector<float> heat;
+};
+
+/// Names and values, in the order to show them. Values are JSON.
+using Description = std::vector<std::pair<std::string, std::string>>;
 
 /// What a minimum confidence keeps.
 struct Threshold {
@@ -68,7 +80,7 @@ struct Confusion {
 };
 
 /// The cells off the matrix's diagonal that are not empty, largest first.
-std::vector<Confusion> commonest_confusions(const Evaluation& evaluation);
+VIT_API std::vector<Confusion> commonest_confusions(const Evaluation& evaluation);
 
 struct TrainResult {
   std::string checkpoint;

@@ -16,8 +16,16 @@ struct TrainOptions {
   ProgressCallback on_progress;
   /// Polled between steps. Once it returns true, the run saves its work and train() throws Stopped.
   std::function<bool()> should_stop;
+  LogCallback on_log;
 };
 
-TrainResult train(const TrainOptions& options);
+VIT_API TrainResult train(const TrainOptions& options);
+
+/// This process's number among those that train() has joined under an MPI launcher; 0 if it is alone. All get the
+/// result, and the first should be the one to report it.
+VIT_API int process_rank();
+
+/// After train() has thrown, ends all of those processes with this exit status. Returns only if it is alone.
+VIT_API void abort_processes(int status);
 
 }  // namespace vit

@@ -1,20 +1,17 @@
 #include "vit/classifier.h"
 
-#include <ATen/ATen.h>
-
+#include "api/engine.h"
 #include "api/guard.h"
-#include "base/log.h"
-#include "base/parallel.h"
-#include "base/text.h"
-#include "checkpoint/export.h"
-#include "checkpoint/run_folder.h"
-#include "data/codecs.h"
-#include "data/decode.h"
-#include "engine/evaluate.h"
+#include "api/logging.h"
+#include "base/random.h"
+#include "export/export.h"
+#include "image/codecs.h"
+#include "image/decode.h"
 #include "kernels/cpu.h"
-#include "report/heat_map.h"
-#include "report/page.h"
-#include "report/score_page.h"
+#include "predict/evaluate.h"
+#include "predict/explain.h"
+#include "store/locate.h"
+#include "store/run_folder.h"
 
 namespace vit {
 namespace {
@@ -41,14 +38,39 @@ std::string name_of(const Picture& picture) {
   return std::holds_alternative<std::string>(picture) ? std::get<std::string>(picture) : "the picture";
 }
 
+/// The hash keeps files of one name from different folders apart.
+std::string heat_map_name(const fs::path& picture) {
+  constexpr size_t kLongestStem = 200;
+  return fmt::format("{}-{:010x}.jpg", picture.stem().string().substr(0, kLongestStem),
+                     hash_bytes(absolute_path(picture).native()) >> 24);
+}
+
+Predictor open_predictor(const std::string& name, const Config& asked, const Machine& machine, const Context& context) {
+  const ThreadLimit limit(machine.threads);
+  const ModelFile file(locate_model(name, context));
+  return {file, file.read(asked, context.log), asked, machine,
+          [](const auto&... arguments) { return engine().on_gpu(arguments...); }};
+}
+
 }  // namespace
 
 struct Classifier::State {
-  explicit State(const LoadOptions& options) : predictor(options), on_progress(options.on_progress) {}
+  explicit State(const LoadOptions& options)
+      : context{log_to(options.on_log), options.on_progress},
+        machine(machine_for(options.runtime, context.log)),
+        asked(read_config(options.config)),
+        predictor(open_predictor(options.model, asked, machine, context)) {}
+
+  /// Runs `work` on this classifier's threads.
+  template <class Work>
+  auto run(const Work& work) const {
+    const ThreadLimit limit(machine.threads);
+    return guarded(work);
+  }
 
   Image decoded(const Picture& picture) const {
     if (const auto* pixels = std::get_if<Pixels>(&picture)) return image_of(*pixels);
-    const int64_t side = predictor.preprocessor.wanted_side();
+    const int64_t side = predictor.preprocessor().wanted_side();
     if (const auto* bytes = std::get_if<Encoded>(&picture))
       return decode_image({static_cast<const char*>(bytes->data), bytes->size}, side);
     std::unique_lock lock(mutex);
@@ -57,12 +79,14 @@ struct Classifier::State {
     return decode_image(file.read(), side);
   }
 
-  Predictor::Inputs inputs(const std::vector<Picture>& pictures) const {
-    return {std::ssize(pictures), [&](int64_t i) { return predictor.preprocessor.from_rgb(decoded(pictures[i])); }};
+  Pictures inputs(const std::vector<Picture>& pictures) const {
+    return {std::ssize(pictures), [&](int64_t i) { return predictor.preprocessor().from_rgb(decoded(pictures[i])); }};
   }
 
+  Context context;
+  Machine machine;
+  Config asked;  // The caller's config alone.
   Predictor predictor;
-  ProgressCallback on_progress;
   mutable std::mutex mutex;
   mutable Sources sources;
 };
@@ -72,22 +96,27 @@ Classifier::Classifier(const LoadOptions& options)
 
 Classifier::Classifier(const std::string& model) : Classifier(LoadOptions{model}) {}
 
-const std::vector<std::string>& Classifier::classes() const { return state_->predictor.checkpoint.classes.names; }
+const std::vector<std::string>& Classifier::classes() const { return state_->predictor.task().classes().names; }
 
-int64_t Classifier::feature_count() const { return state_->predictor.settings.model.feature_dim(); }
+int64_t Classifier::feature_count() const { return state_->predictor.settings().model.feature_dim(); }
+
+int64_t Classifier::ample_batch_size() const {
+  constexpr int64_t kImagesPerThread = 128;
+  return kImagesPerThread * state_->machine.threads;
+}
 
 Description Classifier::describe() const {
   const Predictor& predictor = state_->predictor;
-  const Checkpoint& checkpoint = predictor.checkpoint;
-  Settings settings = predictor.settings;
+  const Checkpoint& checkpoint = predictor.checkpoint();
+  Settings settings = predictor.settings();
   settings.model.mlp_dim = settings.model.hidden_dim();
   settings.model.pretrained = checkpoint.config.settings.model.pretrained;
   Json sections = to_json(settings);
   sections["model"].erase("mlp_ratio");
-  Json fields{{"file", predictor.file.string()},
-              {"parameters", predictor.model.parameter_count()},
-              {"classes", classes()},
-              {"temperature", checkpoint.temperature}};
+  Json fields{{"file", predictor.path().string()},
+              {"parameters", predictor.network().architecture().parameter_count()},
+              {"classes", classes()}};
+  Calibration(checkpoint.calibration).for_each_field([&](const char* key, const auto& field) { fields[key] = field; });
   if (const std::string& data = checkpoint.config.settings.data.path; !data.empty()) fields["trained_on"] = data;
   if (checkpoint.summary.is_object()) fields.update(checkpoint.summary);
   fields["model"] = sections["model"];
@@ -102,28 +131,25 @@ Prediction Classifier::predict(const Picture& picture, int top_k) const {
 }
 
 std::vector<Prediction> Classifier::predict_batch(const std::vector<Picture>& pictures, int top_k) const {
-  return guarded([&] {
-    const auto [logits, errors] = state_->predictor.logits(state_->inputs(pictures));
-    const auto [probabilities, indices] =
-        logits.to(at::kDouble).softmax(1).topk(std::clamp<int64_t>(top_k, 1, logits.size(1)));
-    const auto probability = probabilities.accessor<double, 2>();
-    const auto index = indices.accessor<int64_t, 2>();
+  return state_->run([&] {
+    const Predictor& predictor = state_->predictor;
+    const auto [outputs, errors] = predictor.outputs(state_->inputs(pictures));
     std::vector<Prediction> predictions;
     for (int64_t i = 0; i < std::ssize(pictures); ++i) {
-      Prediction& prediction = predictions.emplace_back(Prediction{.error = errors[i]});
-      for (int64_t k = 0; k < index.size(1) && errors[i].empty(); ++k)
-        prediction.top.push_back({classes()[index[i][k]], probability[i][k], index[i][k]});
+      predictions.push_back(errors[i].empty()
+                                ? predictor.task().answer(outputs.row(i), predictor.checkpoint().calibration, top_k)
+                                : Prediction{.error = errors[i]});
     }
     return predictions;
   });
 }
 
 std::vector<Embedding> Classifier::embed_batch(const std::vector<Picture>& pictures) const {
-  return guarded([&] {
+  return state_->run([&] {
     const auto [features, errors] = state_->predictor.features(state_->inputs(pictures));
     std::vector<Embedding> embeddings;
     for (int64_t i = 0; i < std::ssize(pictures); ++i) {
-      const auto row = errors[i].empty() ? row_of(features, i) : std::span<const float>();
+      const auto row = errors[i].empty() ? features.row(i) : std::span<const float>();
       embeddings.push_back({{row.begin(), row.end()}, errors[i]});
     }
     return embeddings;
@@ -131,40 +157,44 @@ std::vector<Embedding> Classifier::embed_batch(const std::vector<Picture>& pictu
 }
 
 Explanation Classifier::explain(const Picture& picture, int64_t class_index) const {
-  return guarded([&] {
+  return state_->run([&] {
     if (class_index < 0 || class_index >= std::ssize(classes()))
       fail<UsageError>("the model has no class {}", class_index);
-    const Image image = naming(name_of(picture), [&] { return state_->decoded(picture); });
+    const Image image = with_error_prefix(name_of(picture), [&] { return state_->decoded(picture); });
     const Evidence evidence = find_evidence(state_->predictor, image, class_index);
-    return Explanation{evidence.grid, evidence.heat, heat_map_jpeg(evidence)};
+    return Explanation{evidence.columns, evidence.heat, heat_map_jpeg(evidence)};
+  });
+}
+
+std::vector<HeatMap> Classifier::write_heat_maps(const std::vector<std::string>& paths,
+                                                 const std::vector<Prediction>& predictions,
+                                                 const std::string& folder) const {
+  return state_->run([&] {
+    std::vector<HeatMap> heat_maps(paths.size());
+    parallel_for(std::ssize(paths), [&](int64_t i) {
+      if (!predictions.at(i).error.empty()) return;
+      Explanation explanation = explain(paths[i], predictions[i].top.at(0).index);
+      heat_maps[i] = {fs::path(folder) / heat_map_name(paths[i]), explanation.grid, std::move(explanation.heat)};
+      write_file(heat_maps[i].file, explanation.jpeg, /*durable=*/false);
+    });
+    return heat_maps;
   });
 }
 
 Evaluation Classifier::evaluate(const EvaluateOptions& options) const {
-  return guarded([&] {
-    const Predictor& predictor = state_->predictor;
-    if (!options.report.empty()) check_page_name(options.report);
-    auto [origin, scores] = vit::evaluate(predictor, options.data, options.split, state_->on_progress);
-    if (!options.report.empty()) {
-      const ScorePage page{.title = short_path(predictor.file),
-                           .summary = fmt::format("Scored on {}; {} skipped.", origin, scores.evaluation.skipped),
-                           .command = options.command,
-                           .settings = predictor.checkpoint.config.settings,
-                           .scores = scores};
-      write_file(options.report, page.html());
-    }
-    return std::move(scores.evaluation);
-  });
+  return state_->run(
+      [&] { return vit::evaluate(state_->predictor, options, state_->asked.settings.data, state_->context); });
 }
 
 void Classifier::export_to(const std::string& path, ExportFormat format) const {
-  guarded([&] {
+  state_->run([&] {
     const Predictor& predictor = state_->predictor;
     predictor.require_head();
-    if (is_inside(predictor.file, expand_home(path)))
+    if (is_inside(predictor.path(), expand_home(path)))
       fail<UsageError>("{} holds the model itself; choose another place", path);
-    export_model({&predictor.model, predictor.settings.preprocess, classes(), predictor.checkpoint.temperature}, format,
-                 expand_home(path));
+    export_model({&predictor.network().architecture(), predictor.full_weights(), predictor.settings().preprocess,
+                  &predictor.task(), predictor.checkpoint().calibration},
+                 format, expand_home(path), state_->context.log);
   });
 }
 
@@ -183,18 +213,26 @@ std::vector<std::string> Classifier::find_images(const std::string& path) const 
 
 Description describe_machine(const RuntimeOptions& options) {
   return guarded([&] {
-    const Runtime runtime = start_runtime(options);
+    const Machine machine = machine_for(options, log_to({}));
     return description_of({{"version", VIT_VERSION},
-                           {"device", runtime.device.str()},
-                           {"precision", runtime.precision_name()},
-                           {"threads", thread_count()},
-                           {"path", ops::is_tuned(runtime.device, runtime.pass()) ? "tuned" : "plain"},
+                           {"device", machine.device_name()},
+                           {"precision", machine.precision_name()},
+                           {"threads", machine.threads},
+                           {"path", machine.gpu ? "plain" : "tuned"},
                            {"instruction_set", kernels::vector_target()}});
   });
 }
 
-bool has_latest_run() { return is_finished_run(kLatestRun); }
+void make_heat_map_folder(const std::string& folder, const std::vector<std::string>& inputs) {
+  guarded([&] {
+    for (const std::string& input : inputs) {
+      if (fs::is_directory(input) && is_inside(folder, input))
+        fail<UsageError>("{}: the heat maps would be among the inputs; choose another folder", folder);
+    }
+    make_folder(folder);
+  });
+}
 
-void set_quiet(bool quiet) { log::set_quiet(quiet); }
+bool has_latest_run() { return is_finished_run(kLatestRun); }
 
 }  // namespace vit

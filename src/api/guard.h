@@ -1,26 +1,18 @@
 #pragma once
 
-#include <c10/util/Exception.h>
-
 #include <filesystem>
 
 #include "base/error.h"
 
 namespace vit {
 
-/// Runs `work`, and turns whatever the libraries below throw into Error, with no stack trace.
+/// Runs `work`, and turns whatever the libraries below throw into Error.
 template <class Work>
 auto guarded(const Work& work) {
   try {
     return work();
   } catch (const Error&) {
     throw;
-  } catch (const c10::OutOfMemoryError&) {
-    fail("the GPU is out of memory; lower train.micro_batch, data.cache_mb or the image size, or add --device cpu");
-  } catch (const c10::Error& error) {
-    const std::string_view message = error.what_without_backtrace();
-    if (message.find("can't allocate memory") != std::string_view::npos) fail("out of memory");
-    fail("{}", message.substr(0, message.find('\n')));
   } catch (const std::filesystem::filesystem_error& error) {
     fail("{}: {}", error.path1().string(), error.code().message());
   } catch (const std::bad_alloc&) {

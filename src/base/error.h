@@ -12,9 +12,12 @@ template <class Kind = Error, class... Args>
   throw Kind(fmt::format(message, std::forward<Args>(args)...));
 }
 
+/// Ends a switch that covers every enumerator. With no `default`, the compiler names any case that is missing.
+[[noreturn]] inline void unreachable() { throw std::logic_error("an enumerator is out of range"); }
+
 /// Runs `work`, and puts `subject` (a file, usually) before the message of whatever it throws.
 template <class Work>
-auto naming(std::string_view subject, const Work& work) {
+auto with_error_prefix(std::string_view subject, const Work& work) {
   try {
     return work();
   } catch (const Stopped&) {

@@ -28,6 +28,12 @@ fs::path partial_name(const fs::path& path) {
   return path.parent_path() / fmt::format(".{}.{:08x}{}", path.filename().string(), entropy(), kPartialExtension);
 }
 
+std::pair<int64_t, int64_t> write_time(const File& file) {
+  struct stat status{};
+  checked(fstat(file.descriptor(), &status));
+  return {status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
 std::string writing(const fs::path& path) { return "cannot write " + path.string(); }
 
 }  // namespace
@@ -38,7 +44,7 @@ File::~File() { close(descriptor_); }
 
 std::unique_ptr<File> File::temporary() {
   const fs::path path = partial_name(fs::temp_directory_path() / "vit");
-  auto file = naming(writing(path), [&] { return std::make_unique<File>(path, O_RDWR | O_CREAT | O_EXCL); });
+  auto file = with_error_prefix(writing(path), [&] { return std::make_unique<File>(path, O_RDWR | O_CREAT | O_EXCL); });
   fs::remove(path);
   return file;
 }
@@ -69,24 +75,24 @@ void File::append(std::string_view bytes) const {
 }
 
 AtomicFile::AtomicFile(fs::path path)
-    : path_(std::move(path)),
-      partial_(partial_name(path_)),
-      file_(naming(writing(path_), [&] { return std::make_unique<File>(partial_, O_WRONLY | O_CREAT | O_EXCL); })) {}
+    : path_(std::move(path)), partial_(partial_name(path_)), file_(with_error_prefix(writing(path_), [&] {
+        return std::make_unique<File>(partial_, O_WRONLY | O_CREAT | O_EXCL);
+      })) {}
 
 AtomicFile::~AtomicFile() {
   if (file_) unlink(partial_.c_str());
 }
 
 void AtomicFile::append(std::string_view bytes) const {
-  naming(writing(path_), [&] { file_->append(bytes); });
+  with_error_prefix(writing(path_), [&] { file_->append(bytes); });
 }
 
 void AtomicFile::overwrite_start(std::string_view bytes) const {
-  naming(writing(path_), [&] { checked(pwrite(file_->descriptor(), bytes.data(), bytes.size(), 0)); });
+  with_error_prefix(writing(path_), [&] { checked(pwrite(file_->descriptor(), bytes.data(), bytes.size(), 0)); });
 }
 
 void AtomicFile::commit(bool durable) {
-  naming(writing(path_), [&] {
+  with_error_prefix(writing(path_), [&] {
     if (durable) checked(fsync(file_->descriptor()));
     checked(rename(partial_.c_str(), path_.c_str()));
   });
@@ -97,19 +103,21 @@ bool AtomicFile::is_leftover(const fs::path& path) {
   return path.filename().string().starts_with('.') && path.extension() == kPartialExtension;
 }
 
-MappedFile::MappedFile(const fs::path& path) {
-  const File file(path, O_RDONLY);
-  size_ = file.size();
+MappedFile::MappedFile(const fs::path& path) : file_(path, O_RDONLY), written_(write_time(file_)), size_(file_.size()) {
   if (size_ == 0) fail("the file is empty");
-  void* address = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE, file.descriptor(), 0);
+  void* address = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file_.descriptor(), 0);
   checked(address == MAP_FAILED ? -1 : 0);
   data_ = static_cast<char*>(address);
 }
 
 MappedFile::~MappedFile() { munmap(data_, size_); }
 
+bool MappedFile::changed() const { return file_.size() != size_ || write_time(file_) != written_; }
+
+void MappedFile::release_pages() const { madvise(data_, size_, MADV_DONTNEED); }
+
 std::string read_file(const fs::path& path) {
-  return naming(path.string(), [&] {
+  return with_error_prefix(path.string(), [&] {
     const File file(path, O_RDONLY);
     std::string bytes;
     std::array<char, 1 << 16> block{};
@@ -134,7 +142,7 @@ void make_folder(const fs::path& path) {
 
 void replace_symlink(const fs::path& target, const fs::path& link) {
   const fs::path partial = partial_name(link);
-  naming(writing(link), [&] {
+  with_error_prefix(writing(link), [&] {
     checked(symlink(target.c_str(), partial.c_str()));
     const int renamed = rename(partial.c_str(), link.c_str());
     if (renamed < 0) unlink(partial.c_str());

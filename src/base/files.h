@@ -52,7 +52,8 @@ class AtomicFile {
   std::unique_ptr<File> file_;
 };
 
-/// A private, writable view of a file: pages are read when first touched, and the file never changes.
+/// A read-only view of a file, whose pages are read when first touched. It outlives the file's name, but shows any
+/// change that is written into the file itself.
 class MappedFile {
  public:
   explicit MappedFile(const fs::path& path);
@@ -60,12 +61,19 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
-  char* data() const { return data_; }
   std::string_view bytes() const { return {data_, size_}; }
 
+  /// Whether the file has been written to since it was mapped.
+  bool changed() const;
+
+  /// Gives the pages that were touched back to the system.
+  void release_pages() const;
+
  private:
+  File file_;
+  std::pair<int64_t, int64_t> written_;
+  size_t size_;
   char* data_ = nullptr;
-  size_t size_ = 0;
 };
 
 /// The whole file; pipes work too.

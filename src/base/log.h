@@ -2,32 +2,29 @@
 
 #include <fmt/format.h>
 
-#include <functional>
-#include <string_view>
+#include "vit/options.h"
+#include "vit/text.h"
 
-namespace vit::log {
+namespace vit {
 
-enum class Level : uint8_t { info, warning };
+class Log {
+ public:
+  /// Says nothing.
+  Log() = default;
+  explicit Log(LogCallback sink) : sink_(std::move(sink)) {}
 
-void write(Level level, std::string_view message);
+  template <class... Args>
+  void info(fmt::format_string<Args...> message, Args&&... args) const {
+    if (sink_) sink_(LogLevel::info, printable(fmt::format(message, std::forward<Args>(args)...)));
+  }
 
-/// Quiet keeps the warnings.
-void set_quiet(bool quiet);
+  template <class... Args>
+  void warn(fmt::format_string<Args...> message, Args&&... args) const {
+    if (sink_) sink_(LogLevel::warning, printable(fmt::format(message, std::forward<Args>(args)...)));
+  }
 
-/// For all but one of the processes of a run, which would repeat each other.
-void silence();
+ private:
+  LogCallback sink_;
+};
 
-/// `hook` runs before each line, so that a progress bar can clear itself.
-void set_before_line(std::function<void()> hook);
-
-template <class... Args>
-void info(fmt::format_string<Args...> message, Args&&... args) {
-  write(Level::info, fmt::format(message, std::forward<Args>(args)...));
-}
-
-template <class... Args>
-void warn(fmt::format_string<Args...> message, Args&&... args) {
-  write(Level::warning, fmt::format(message, std::forward<Args>(args)...));
-}
-
-}  // namespace vit::log
+}  // namespace vit

@@ -6,14 +6,16 @@
 #include <atomic>
 #include <cmath>
 #include <fstream>
+#include <utility>
 
 #include "base/text.h"
 
 namespace vit {
 namespace {
 
-std::atomic<int>& chosen_threads() {
-  static std::atomic<int> count = usable_cpus();
+/// 0 outside any ThreadLimit.
+int& own_limit() {
+  thread_local int count = 0;
   return count;
 }
 
@@ -53,9 +55,15 @@ int usable_cpus() {
   return cpus;
 }
 
-void set_thread_count(int count) { chosen_threads() = count; }
+ThreadLimit::ThreadLimit(int count) : previous_(std::exchange(own_limit(), count)) {}
 
-int thread_count() { return chosen_threads(); }
+ThreadLimit::~ThreadLimit() { own_limit() = previous_; }
+
+int thread_count() {
+  if (own_limit() > 0) return own_limit();
+  static const int all = usable_cpus();
+  return all;
+}
 
 int available_threads() { return omp_in_parallel() != 0 ? 1 : thread_count(); }
 
@@ -71,6 +79,7 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
   std::exception_ptr error;
 #pragma omp parallel num_threads(threads)
   try {
+    const ThreadLimit inherited(threads);
     for (int64_t i = omp_get_thread_num(); i < count && !failed; i = omp_get_num_threads() + taken++) task(i);
   } catch (...) {
     if (!failed.exchange(true)) error = std::current_exception();

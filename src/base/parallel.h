@@ -12,7 +12,20 @@ int usable_cpus();
 /// The tightest CPU quota on `group` and its parents, under the control group tree at `root`; 0 if there is none.
 double cgroup_cpu_quota(const std::filesystem::path& root, const std::filesystem::path& group);
 
-void set_thread_count(int count);
+/// While it lives, the loops that this thread starts get `count` threads. Other threads keep their own limits, so two
+/// models in one process need not agree.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int count);
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit();
+
+ private:
+  int previous_;
+};
+
+/// The limit in force; with none, usable_cpus().
 int thread_count();
 
 /// How many threads a parallel_for started here would get: 1 inside another.

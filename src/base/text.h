@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "vit/text.h"
+
 namespace vit {
 
 std::string lowercase(std::string_view text);
@@ -19,26 +21,17 @@ std::optional<double> parse_number(std::string_view text);
 /// Orders runs of digits by value, so that `2` comes before `10`.
 bool natural_less(std::string_view a, std::string_view b);
 
-/// The candidate that is the fewest edits away from `word`.
-std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
-
 /// Bytes that are not UTF-8 become `\xNN`, so that distinct names stay distinct.
 std::string valid_utf8(std::string_view text);
 
 /// As valid_utf8, without spaces at its ends, and with accents composed: macOS stores them apart.
 std::string canonical_name(std::string_view text);
 
-/// As valid_utf8, and control characters too, so that a name cannot drive the terminal.
-std::string printable(std::string_view text);
-
 /// Quotes the field where `separator`, a quote or a line break would otherwise change its meaning.
 std::string csv_field(std::string_view text, char separator = ',');
 
 /// "a, b, c and 4 more".
 std::string first_few(const std::vector<std::string>& items, size_t count = 5);
-
-/// "42 s", "3 min 5 s", "2 h 10 min".
-std::string format_duration(double seconds);
 
 /// The variable's value; empty if it is not set.
 std::string environment(const char* name);

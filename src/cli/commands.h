@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/print.h"
-#include "vit/train.h"
+#include "vit/classifier.h"
+#include "vit/render.h"
 
 namespace vit::cli {
 

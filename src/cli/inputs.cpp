@@ -2,16 +2,14 @@
 
 #include <iostream>
 
-#include "base/error.h"
-#include "base/log.h"
-#include "base/parallel.h"
+#include "cli/terminal.h"
+#include "vit/text.h"
 
 namespace vit::cli {
 
 void for_each_portion(const Classifier& classifier, const std::vector<std::string>& inputs,
-                      const std::function<void(const std::vector<Picture>&)>& use) {
-  constexpr size_t kImagesPerThread = 128;
-  std::vector<Picture> waiting;
+                      const std::function<void(const std::vector<std::string>&)>& use) {
+  std::vector<std::string> waiting;
   bool any = false;
   const auto hand_over = [&] {
     if (!waiting.empty()) use(waiting);
@@ -19,12 +17,12 @@ void for_each_portion(const Classifier& classifier, const std::vector<std::strin
   };
   const auto add = [&](const std::string& input) {
     std::vector<std::string> images = classifier.find_images(input);
-    if (images.empty() && inputs.size() == 1 && inputs[0] != "-") fail("{}: there are no images in it", input);
-    if (images.empty()) log::warn("{}: there are no images in it", input);
+    if (images.empty() && inputs.size() == 1 && inputs[0] != "-") throw Error(input + ": there are no images in it");
+    if (images.empty()) log_line(LogLevel::warning, printable(input) + ": there are no images in it");
     for (std::string& image : images) {
       any = true;
       waiting.emplace_back(std::move(image));
-      if (waiting.size() >= kImagesPerThread * thread_count()) hand_over();
+      if (std::ssize(waiting) >= classifier.ample_batch_size()) hand_over();
     }
   };
   for (const std::string& input : inputs) {
@@ -40,7 +38,7 @@ void for_each_portion(const Classifier& classifier, const std::vector<std::strin
     }
   }
   hand_over();
-  if (!any) fail("there are no images in any of the inputs");
+  if (!any) throw Error("there are no images in any of the inputs");
 }
 
 }  // namespace vit::cli

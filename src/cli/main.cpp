@@ -1,14 +1,27 @@
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
+#include <filesystem>
 #include <span>
 
-#include "base/error.h"
-#include "base/files.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/progress_bar.h"
+#include "cli/terminal.h"
+#include "vit/text.h"
 
 namespace vit::cli {
 namespace {
+
+namespace fs = std::filesystem;
+
+std::string single_quoted(std::string_view word) {
+  std::string text = "'";
+  for (const char c : word) text += c == '\'' ? "'\\''" : std::string(1, c);
+  return text + "'";
+}
+
+bool is_same_folder(const fs::path& one, const fs::path& other) {
+  return (fs::absolute(one) / "").lexically_normal() == (fs::absolute(other) / "").lexically_normal();
+}
 
 /// As a shell would need it typed.
 std::string command_line(std::span<char*> arguments) {
@@ -18,7 +31,7 @@ std::string command_line(std::span<char*> arguments) {
       return std::isalnum(c) != 0 || std::string_view("-_./=:,@").find(static_cast<char>(c)) != std::string_view::npos;
     };
     const bool plain = !word.empty() && std::ranges::all_of(word, safe);
-    line += plain ? fmt::format(" {}", word) : fmt::format(" '{}'", fmt::join(split(word, '\''), "'\\''"));
+    line += " " + (plain ? std::string(word) : single_quoted(word));
   }
   return line;
 }
@@ -84,9 +97,10 @@ class Parser {
       if (app_.get_subcommands().empty() && arguments.size() > 1 && arguments[1][0] != '-') {
         std::vector<std::string> names;
         for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
-        fail<UsageError>("unknown command `{}`; the nearest is `{}`", arguments[1], nearest(arguments[1], names));
+        throw UsageError(
+            fmt::format("unknown command `{}`; the nearest is `{}`", arguments[1], nearest(arguments[1], names)));
       }
-      fail<UsageError>("{} (see --help)", error.what());
+      throw UsageError(fmt::format("{} (see --help)", error.what()));
     }
     if (chosen_ == nullptr) {
       std::cerr << app_.help();
@@ -95,6 +109,7 @@ class Parser {
     std::ranges::copy(flag_overrides_, std::back_inserter(request_.load.config.overrides));
     request_.command_line = command_line(arguments);
     set_quiet(quiet_);
+    request_.load.on_log = log_line;
     if (!quiet_) request_.load.on_progress = make_progress_bar();
     const int status = chosen_(request_);
     flush_output();
@@ -168,12 +183,12 @@ class Parser {
       chosen_ = run_train;
       request_.resume = train.count("--resume") > 0;
       if (resume_folder_.empty()) return;
-      if (!request_.out.empty() && absolute_path(request_.out) != absolute_path(resume_folder_)) {
-        fail<UsageError>("--resume {} and --out {} name different folders; DATA goes before --resume", resume_folder_,
-                         request_.out);
+      if (!request_.out.empty() && !is_same_folder(request_.out, resume_folder_)) {
+        throw UsageError(fmt::format("--resume {} and --out {} name different folders; DATA goes before --resume",
+                                     resume_folder_, request_.out));
       }
       if (request_.out.empty() && !fs::exists(fs::path(resume_folder_) / "config.yaml"))
-        fail("{}: there is no run there to resume", resume_folder_);
+        throw Error(resume_folder_ + ": there is no run there to resume");
       request_.out = resume_folder_;
     });
   }

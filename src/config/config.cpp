@@ -130,7 +130,7 @@ void Config::set(const std::string& key, const Json& value, const std::string& o
   std::vector<std::string> keys{"extends"};
   for (const Field& field : fields_of(settings)) {
     if (field.key == key) {
-      naming(fmt::format("{}: {}", origin, key), [&] { field.set(value); });
+      with_error_prefix(fmt::format("{}: {}", origin, key), [&] { field.set(value); });
       origins_[key] = origin;
       return;
     }
@@ -201,10 +201,10 @@ void Config::refuse(const std::string& key, const std::string& reason) const {
 
 void Config::validate() const {
   const ModelSettings& model = settings.model;
-  if (model.image_size != kAuto && model.image_size % model.patch_size != 0) {
-    const int64_t below = std::max<int64_t>(1, model.grid()) * model.patch_size;
-    refuse("model.image_size", fmt::format("is {}, which the patch size {} does not divide; try {} or {}",
-                                           model.image_size, model.patch_size, below, below + model.patch_size));
+  if (const int64_t side = model.image_size.value_or(0); side % model.patch_size != 0) {
+    const int64_t below = std::max<int64_t>(1, side / model.patch_size) * model.patch_size;
+    refuse("model.image_size", fmt::format("is {}, which the patch size {} does not divide; try {} or {}", side,
+                                           model.patch_size, below, below + model.patch_size));
   }
   if (model.embed_dim % model.num_heads != 0) {
     refuse("model.num_heads",
@@ -227,13 +227,20 @@ void Config::validate() const {
   if (settings.train.freeze_blocks > model.depth) {
     refuse("train.freeze_blocks", fmt::format("is more than the model's {} blocks", model.depth));
   }
-  if (settings.adapt.blocks > model.depth) {
+  if (settings.adapt.blocks.value_or(0) > model.depth) {
     refuse("adapt.blocks", fmt::format("is more than the model's {} blocks", model.depth));
   }
   if (settings.adapt.enabled && model.pretrained.empty()) refuse("adapt.enabled", "needs model.pretrained");
   if (settings.train.epochs == kAuto && !settings.adapt.enabled && settings.train.time_limit.value == 0) {
     refuse("train.epochs", "is auto, which needs a time limit");
   }
+}
+
+Config read_config(const ConfigOptions& options, const std::string& fallback) {
+  Config config;
+  if (const std::string& file = options.file.empty() ? fallback : options.file; !file.empty()) config.load(file);
+  for (const std::string& assignment : options.overrides) config.assign(assignment);
+  return config;
 }
 
 std::string to_yaml(const Settings& settings) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "config/fields.h"
+#include "vit/options.h"
 
 namespace vit {
 
@@ -43,6 +44,9 @@ class Config {
 
   std::map<std::string, std::string> origins_;
 };
+
+/// The options' file, or else `fallback` if that is not empty, with the overrides applied.
+Config read_config(const ConfigOptions& options, const std::string& fallback = "");
 
 std::string to_yaml(const Settings& settings);
 

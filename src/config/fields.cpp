@@ -71,11 +71,11 @@ Binding whole(int64_t& place, int64_t low, int64_t high = 1'000'000'000) {
   return {[&] { return place; }, [&, low, high](const Json& value) { place = whole_of(value, low, high); }};
 }
 
-Binding whole_or_auto(int64_t& place, int64_t low, int64_t high = 1'000'000'000) {
-  return {[&] { return place == kAuto ? Json("auto") : Json(place); },
+Binding whole_or_auto(AutoOr& place, int64_t low, int64_t high = 1'000'000'000) {
+  return {[&] { return place == kAuto ? Json("auto") : Json(*place); },
           [&, low, high](const Json& value) {
             const bool is_auto = value.is_string() && lowercase(value.get<std::string>()) == "auto";
-            place = is_auto ? kAuto : whole_of(value, low, high, ", or auto");
+            place = is_auto ? kAuto : AutoOr(whole_of(value, low, high, ", or auto"));
           }};
 }
 
@@ -149,8 +149,8 @@ class Table {
     section_ = std::move(name);
     role_ = role;
   }
-  void add(const char* name, Binding binding, const char* help) {
-    fields_.push_back({section_ + "." + name, help, role_, std::move(binding.get), std::move(binding.set)});
+  void add(const char* name, Binding binding, std::string help) {
+    fields_.push_back({section_ + "." + name, std::move(help), role_, std::move(binding.get), std::move(binding.set)});
   }
   std::vector<Field> take() { return std::move(fields_); }
 
@@ -171,6 +171,7 @@ void declare(Table& t, DataSettings& s) {
   t.add("max_unreadable", number(s.max_unreadable, kZeroToOne),
         "Training stops if more than this share of the images, and more than three, cannot be read");
   t.section("data", Role::recipe);
+  t.add("task", choice(s.task, {kTaskNames.begin(), kTaskNames.end()}), "What the model is to predict from a picture");
   t.add("eval_fraction", number(s.eval_fraction, kBelowOne), "Share of each class that the automatic split sets aside");
   t.add("split_seed", whole(s.split_seed, 0, kAnySeed), "Seed of the automatic split");
   t.add("class_names", class_names(s.class_names), "Names in order, or a map from the data's labels to names");
@@ -205,7 +206,8 @@ void declare(Table& t, ModelSettings& s) {
   t.add("mlp_dim", whole_or_auto(s.mlp_dim, 1, 131072), "Hidden width of the MLP");
   t.add("qkv_bias", flag(s.qkv_bias), "Bias on queries, keys and values");
   t.add("qk_scale", number(s.qk_scale, kNotNegative), "Scale of the attention scores; 0 means 1/sqrt(head size)");
-  t.add("activation", choice(s.activation, {"gelu", "relu"}), "`gelu` or `relu`");
+  t.add("activation", choice(s.activation, {kActivationNames.begin(), kActivationNames.end()}),
+        fmt::format("`{}`", fmt::join(kActivationNames, "` or `")));
   t.add("layer_norm_eps", number(s.layer_norm_eps, kPositive), "Epsilon of every LayerNorm");
   t.add("layer_scale", number(s.layer_scale, kNotNegative),
         "First value of a learned scale on each branch; 0 for none");
@@ -270,7 +272,7 @@ void declare(Table& t, TrainSettings& s) {
   t.add("balance_classes", flag(s.balance_classes), "Draw every class equally often");
   t.add("patience", whole(s.patience, 0), "Stop after this many epochs without gain on held-out images; 0 for never");
   t.add("holdout_fraction", number(s.holdout_fraction, {0.01, 0.5, "a number from 0.01 to 0.5"}),
-        "Share of the training split held out for early stopping and for judging a fine-tune");
+        "Share of the training split held out for early stopping and for validating a fine-tune");
   t.add("seed", whole(s.seed, 0, kAnySeed), "Seed of the weights, the order, augmentation and dropout");
   t.section("train", Role::housekeeping);
   t.add("max_steps", whole(s.max_steps, 0), "End the run here, without changing the schedule; 0 for no limit");

@@ -1,15 +1,16 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
 
+#include "config/auto_or.h"
+#include "config/tasks.h"
+
 // Every setting and its default. fields.cpp gives each its key, range and meaning.
 
 namespace vit {
-
-/// Stands for `auto` in the whole-number settings that allow it.
-constexpr int64_t kAuto = -1;
 
 enum class LabelLevel : uint8_t { automatic, top, leaf };
 enum class ListNumbers : uint8_t { automatic, labels, positions };
@@ -23,6 +24,7 @@ struct ClassName {
 struct DataSettings {
   std::string path;
   std::string eval_path;
+  TaskKind task = TaskKind::multiclass;
   double eval_fraction = 0.1;
   int64_t split_seed = 1024;
   std::vector<ClassName> class_names;
@@ -35,6 +37,9 @@ struct DataSettings {
 };
 
 enum class Activation : uint8_t { gelu, relu };
+/// In the same order, and as timm and transformers call them too.
+constexpr std::array kActivationNames{"gelu", "relu"};
+
 enum class Pool : uint8_t { class_token, mean, class_and_mean, distilled };
 enum class Stem : uint8_t { patch, conv };
 enum class PositionResize : uint8_t { antialiased, plain, corners };
@@ -42,13 +47,13 @@ enum class Init : uint8_t { timm, paddle, pytorch };
 
 struct ModelSettings {
   std::string pretrained;
-  int64_t image_size = 224;
+  AutoOr image_size = 224;
   int64_t patch_size = 16;
   int64_t in_channels = 3;
   int64_t embed_dim = 192;
   int64_t depth = 12;
   int64_t num_heads = 3;
-  int64_t mlp_dim = kAuto;
+  AutoOr mlp_dim = kAuto;
   double mlp_ratio = 4;
   bool qkv_bias = true;
   double qk_scale = 0;
@@ -67,17 +72,20 @@ struct ModelSettings {
   Init init = Init::timm;
   PositionResize position_resize = PositionResize::antialiased;
 
-  int64_t grid() const { return image_size / patch_size; }
-  int64_t patches() const { return grid() * grid(); }
-  int64_t prefix_tokens() const { return (class_token ? 1 : 0) + (distillation_token ? 1 : 0) + registers; }
-  int64_t tokens() const { return prefix_tokens() + patches(); }
-  /// With registers only the patches have positions, as in timm.
-  int64_t positions() const { return registers > 0 ? patches() : tokens(); }
+  int64_t leading_tokens() const { return (class_token ? 1 : 0) + (distillation_token ? 1 : 0) + registers; }
   int64_t hidden_dim() const {
-    return mlp_dim != kAuto ? mlp_dim : static_cast<int64_t>(static_cast<double>(embed_dim) * mlp_ratio);
+    return mlp_dim.value_or(static_cast<int64_t>(static_cast<double>(embed_dim) * mlp_ratio));
   }
   int64_t feature_dim() const {
-    return pool == Pool::class_and_mean || pool == Pool::distilled ? 2 * embed_dim : embed_dim;
+    switch (pool) {
+      case Pool::class_token:
+      case Pool::mean:
+        break;
+      case Pool::class_and_mean:
+      case Pool::distilled:
+        return 2 * embed_dim;
+    }
+    return embed_dim;
   }
 };
 
@@ -103,7 +111,7 @@ struct AugmentSettings {
   double erase = 0;
   double mixup = 0;
   double cutmix = 0;
-  int64_t fade_epochs = 0;
+  AutoOr fade_epochs = 0;
 
   bool operator==(const AugmentSettings&) const = default;
 };
@@ -116,8 +124,8 @@ struct Seconds {
 };
 
 struct TrainSettings {
-  int64_t epochs = 10;
-  int64_t batch_size = 32;
+  AutoOr epochs = 10;
+  AutoOr batch_size = 32;
   OptimizerKind optimizer = OptimizerKind::adamw;
   double lr = 1e-4;
   ScheduleKind schedule = ScheduleKind::constant;
@@ -139,7 +147,7 @@ struct TrainSettings {
   int64_t seed = 0;
   int64_t max_steps = 0;
   Seconds time_limit;
-  int64_t micro_batch = kAuto;
+  AutoOr micro_batch = kAuto;
   int64_t log_steps = 50;
   int64_t eval_epochs = 1;
   int64_t save_steps = 500;
@@ -149,7 +157,7 @@ struct TrainSettings {
 struct AdaptSettings {
   bool enabled = false;
   double passes = 5;
-  int64_t blocks = kAuto;
+  AutoOr blocks = kAuto;
   double good_enough = 0.98;
   bool reuse_activations = true;
   double patch_share = 1;

@@ -16,6 +16,8 @@ class Attention : public Layer {
       : spec_(spec), width_(spec.projection.weight.rows), residual_(spec.norm, spec.branch, width_) {}
 
   void forward(const Matrix& x, const Matrix& y, bool training) override {
+    expect_shape("attention's input", x, x.rows / spec_.tokens * spec_.tokens, width_);
+    expect_shape("attention's output", y, x.rows, width_);
     const Type type = spec_.compute;
     if (training) {
       qkv_ = Buffer(type, x.rows, 3 * width_);

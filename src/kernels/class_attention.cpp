@@ -28,11 +28,13 @@ class ClassAttention : public Layer {
 
   void forward(const Matrix& x, const Matrix& y, bool training) override {
     const int64_t images = y.rows;
+    expect_shape("class attention's output", y, images, width_);
     first_tokens_ = Buffer(Type::f32, images, width_);
     if (embed_) {
       embed_->begin(x, images, training);
       embed_->write_first_tokens(first_tokens_);
     } else {
+      expect_shape("class attention's input", x, images * spec_.tokens, width_);
       copy(x.every(spec_.tokens), first_tokens_);
     }
     const Range all{0, images};
@@ -90,8 +92,7 @@ class ClassAttention : public Layer {
     spec_.projection.add_gradients(context_, d_value);
     by_rows(heads_, [&](Range heads) {
       multiply(d_value, spec_.projection.weight.columns(span(heads)), d_context.columns(span(heads)));
-      multiply_add(transposed(narrow(d_context, heads)), wide(pooled_, heads),
-                   of_weights(spec_.qkv.weight_grad, heads, kValue));
+      add_to_weight_grad(narrow(d_context, heads), wide(pooled_, heads), heads, kValue);
       multiply(narrow(d_context, heads), of_weights(spec_.qkv.weight, heads, kValue), wide(d_pooled, heads));
       for (int64_t i = 0; i < heads.count && spec_.qkv.bias.value != nullptr; ++i) {
         value_bias_backward(heads.first + i, d_context.columns(span({heads.first + i, 1})), d_kept);
@@ -116,10 +117,9 @@ class ClassAttention : public Layer {
     }
     by_rows(heads_, [&](Range heads) {
       const Matrix d_heads = d_query.columns(span(heads));
-      multiply_add(transposed(narrow(query_, heads)), wide(d_probes, heads),
-                   of_weights(spec_.qkv.weight_grad, heads, kKey));
+      add_to_weight_grad(narrow(query_, heads), wide(d_probes, heads), heads, kKey);
       multiply(wide(d_probes, heads), transposed(of_weights(spec_.qkv.weight, heads, kKey)), narrow(d_query, heads));
-      multiply_add(transposed(d_heads), normed_, spec_.qkv.weight_grad.slice(span(heads)));
+      if (spec_.qkv.weight_grad) multiply_add(transposed(d_heads), normed_, spec_.qkv.weight_grad.slice(span(heads)));
       if (spec_.qkv.bias.grad != nullptr) add_column_sums(d_heads, spec_.qkv.bias.grad + span(heads).first);
     });
     by_rows(width_, [&](Range inputs) {
@@ -168,12 +168,18 @@ class ClassAttention : public Layer {
     }
   }
 
+  void add_to_weight_grad(const Operand& per_output, const Operand& per_input, Range heads, Part part) const {
+    if (spec_.qkv.weight_grad)
+      multiply_add(transposed(per_output), per_input, of_weights(spec_.qkv.weight_grad, heads, part));
+  }
+
   void value_bias_backward(int64_t head, const Matrix& d_context, std::vector<float>& d_kept) const {
     const Range part = span({head, 1}, kValue);
     for (int64_t image = 0; image < d_context.rows; ++image) {
       const float* grad = d_context.row(image);
       const int64_t row = image * heads_ + head;
       d_kept[row] = std::inner_product(grad, grad + part.count, spec_.qkv.bias.value + part.first, 0.0F);
+      if (spec_.qkv.bias.grad == nullptr) continue;
       for (int64_t i = 0; i < part.count; ++i) spec_.qkv.bias.grad[part.first + i] += kept_[row] * grad[i];
     }
   }

@@ -31,6 +31,7 @@ bool has_exact_int8() {
 
 std::string vector_target() {
   const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+  hwy::GetChosenTarget().Update(targets);  // Asking has made Highway forget any limit.
   return hwy::TargetName(targets & -targets);
 }
 

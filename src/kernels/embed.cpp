@@ -15,6 +15,7 @@ constexpr int64_t kShortRun = 48;
 
 void Embed::forward(const Matrix& x, const Matrix& y, bool training) {
   const int64_t images = y.rows / tokens_;
+  expect_shape("the embedding's output", y, images * tokens_, spec_.projection.weight.rows);
   begin(x, images, training);
   parallel_for(images, [&](int64_t image) { write_tokens(x, image, y.slice({image * tokens_, tokens_})); });
 }
@@ -30,8 +31,13 @@ void Embed::backward(const Matrix& /*x*/, const Matrix& dy, const Matrix& dx) {
 }
 
 void Embed::begin(const Matrix& x, int64_t images, bool training) {
-  input_rows_ = x.rows / images;
-  patch_count_ = x.type == Type::u8 ? (input_rows_ / spec_.patch) * (input_rows_ / spec_.patch) : input_rows_;
+  const bool pixels = x.type == Type::u8;
+  const int64_t patch_values = spec_.projection.weight.cols;
+  patch_count_ = spec_.grid_rows * spec_.grid_columns;
+  input_rows_ = pixels ? spec_.grid_rows * spec_.patch : patch_count_;
+  expect_shape("the embedding's input", x, images * input_rows_,
+               pixels ? spec_.grid_columns * patch_values / spec_.patch : patch_values);
+  expect_shape("the embedding's table", spec_.table, std::max(tokens_, patch_count_), spec_.projection.weight.rows);
   if (training) patches_ = Buffer(spec_.compute, images * patch_count_, spec_.projection.weight.cols);
 }
 
@@ -99,6 +105,7 @@ void Embed::take_gradients(int64_t part, Range images, const Matrix& dy, const M
 void Embed::add_up_parts() const {
   const auto add_parts = [&](const auto& matrix_of) {
     const Matrix total = matrix_of(sums_[0]);
+    if (!total) return;
     by_rows(total.rows, [&](Range rows) {
       for (size_t part = 1; part < sums_.size(); ++part)
         add_branch(total.slice(rows), matrix_of(sums_[part]).slice(rows), {}, total.slice(rows));
@@ -114,15 +121,15 @@ void Embed::gather(const Matrix& image, const Matrix& patches) const {
     copy(image, patches);
     return;
   }
-  const int64_t grid = image.rows / spec_.patch;
-  const int64_t run = image.cols / grid;  // One row of one patch, in bytes.
-  by_rows(grid, [&](Range bands) {
-    const Buffer roomy(Type::u8, grid, patches.cols + kShortRun);
+  const int64_t across = spec_.grid_columns;
+  const int64_t run = image.cols / across;  // One row of one patch, in bytes.
+  by_rows(spec_.grid_rows, [&](Range bands) {
+    const Buffer roomy(Type::u8, across, patches.cols + kShortRun);
     const Matrix raw = roomy.columns({0, patches.cols});
     for (int64_t band = bands.first; band < bands.first + bands.count; ++band) {
       for (int64_t line = 0; line < spec_.patch; ++line) {
         const uint8_t* from = image.row<uint8_t>(band * spec_.patch + line);
-        for (int64_t i = 0; i < grid; ++i) {
+        for (int64_t i = 0; i < across; ++i) {
           uint8_t* to = raw.row<uint8_t>(i) + line * run;
           if (run <= kShortRun && i * run + kShortRun <= image.cols) {
             std::memcpy(to, from + i * run, kShortRun);  // The next line overwrites the excess.
@@ -131,7 +138,7 @@ void Embed::gather(const Matrix& image, const Matrix& patches) const {
           }
         }
       }
-      normalize_pixels(raw, spec_.scale.data(), spec_.shift.data(), patches.slice({band * grid, grid}));
+      normalize_pixels(raw, spec_.scale.data(), spec_.shift.data(), patches.slice({band * across, across}));
     }
   });
 }

@@ -20,26 +20,30 @@ class Layer {
   /// If not, backward gets an empty x, and its memory can serve something else meanwhile.
   virtual bool reads_input_again() const { return true; }
 
-  /// Writes dx and adds to the parameters' gradients. It uses up what forward kept.
+  /// Writes dx and adds to the parameters' gradients, where they have any. It uses up what forward kept.
   virtual void backward(const Matrix& x, const Matrix& dy, const Matrix& dx) = 0;
 };
 
-/// x is u8 [images * side, side * channels], or what the stem gives: fp32 [images * patches, width].
+/// x is u8 [images * height, width * channels], or what the stem gives: fp32 [images * patches, width].
 struct EmbedSpec {
   Type compute = Type::f32;
   int64_t patch = 0;
+  int64_t grid_rows = 0;  ///< Of patches.
+  int64_t grid_columns = 0;
   std::vector<float> scale;  ///< For u8, per column of a patch.
   std::vector<float> shift;
   Linear projection;  ///< Its columns run over a patch's rows, then columns, then channels.
   Matrix table;       ///< [tokens, width]: the leading tokens, then what is added to each patch.
-  Matrix table_grad;
+  Matrix table_grad;  ///< A backward pass needs it.
   Dropout dropout;
 };
 
-/// One convolution of the stem, with its norm and GELU. x is u8 pixels or fp32 [images * side * side, channels].
+/// One convolution of the stem, with its norm and GELU. x is u8 pixels or dense fp32 [images * height * width,
+/// channels].
 struct StemSpec {
   Type compute = Type::f32;
-  int64_t side = 0;
+  int64_t height = 0;  ///< Of x; both are even.
+  int64_t width = 0;
   std::vector<float> scale;  ///< For u8, per column of an image's line.
   std::vector<float> shift;
   Linear kernel;

@@ -70,6 +70,7 @@ void PackedWeights::multiply(const Matrix& in, const float* bias, const Matrix& 
 }
 
 void Linear::add_gradients(const Matrix& in, const Matrix& d_out) const {
+  if (!weight_grad) return;
   const Grid grid = gradient_grid(weight.rows, weight.cols);
   // Narrow tiles take more rows at a time, up to the same bytes.
   const int64_t breadth = ceil_div(weight.rows, grid.down) + ceil_div(weight.cols, grid.across);

@@ -32,8 +32,8 @@ class PackedWeights : public Weights {
 
 /// out = in * weight^T + bias. Each step uses all threads, or one inside a parallel task.
 struct Linear {
-  Matrix weight;       ///< [out, in], fp32.
-  Matrix weight_grad;  ///< Empty in inference.
+  Matrix weight;       ///< [out, in], fp32. Where only the packed forms are read, it may have no data.
+  Matrix weight_grad;  ///< Empty if the weight is not being trained.
   Parameter bias;
   const Weights* for_forward = nullptr;
   const Weights* for_backward = nullptr;

@@ -8,6 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/error.h"
+
 namespace vit::kernels {
 namespace {
 
@@ -65,6 +67,11 @@ const std::shared_ptr<Pool>& own_pool() {
 
 }  // namespace
 
+void expect_shape(const char* what, const Matrix& matrix, int64_t rows, int64_t cols) {
+  if (matrix.rows != rows || matrix.cols != cols)
+    fail("{} should be [{}, {}], but is [{}, {}]", what, rows, cols, matrix.rows, matrix.cols);
+}
+
 std::shared_ptr<void> allocate(size_t bytes) {
   const size_t size = size_class(bytes);
   return {own_pool()->take(size), [pool = own_pool(), size](void* block) { pool->give(block, size); }};
@@ -76,6 +83,13 @@ Buffer::Buffer(Type element, int64_t row_count, int64_t col_count) {
   if (row_bytes % 1024 == 0) row_bytes += kCacheLine;
   memory_ = allocate(static_cast<size_t>(row_count * row_bytes));
   static_cast<Matrix&>(*this) = {memory_.get(), element, row_count, col_count, row_bytes / size_of(element)};
+}
+
+Buffer Buffer::dense(Type element, int64_t row_count, int64_t col_count) {
+  Buffer buffer;
+  buffer.memory_ = allocate(static_cast<size_t>(row_count * col_count * size_of(element)));
+  static_cast<Matrix&>(buffer) = {buffer.memory_.get(), element, row_count, col_count, col_count};
+  return buffer;
 }
 
 Buffer Buffer::rows_or_scratch(Range range, Type element, int64_t col_count) const {

@@ -45,6 +45,9 @@ struct Matrix {
 
 inline Matrix dense(float* data, int64_t rows, int64_t cols) { return {data, Type::f32, rows, cols, cols}; }
 
+/// Throws, with what it got, unless `matrix` has this shape. `what` names the operation and the operand.
+void expect_shape(const char* what, const Matrix& matrix, int64_t rows, int64_t cols);
+
 /// Uninitialised, aligned memory from a per-thread pool. A step asks for the same sizes again and again, and what was
 /// freed last is still mapped and probably still in cache.
 std::shared_ptr<void> allocate(size_t bytes);
@@ -56,6 +59,9 @@ class Buffer : public Matrix {
 
   /// Rows start on cache lines.
   Buffer(Type element, int64_t row_count, int64_t col_count);
+
+  /// Rows follow one another with no gap, as the layers take images and tokens.
+  static Buffer dense(Type element, int64_t row_count, int64_t col_count);
 
   /// These rows if this buffer is kept for the backward pass, else scratch memory of that size.
   Buffer rows_or_scratch(Range range, Type element, int64_t col_count) const;

@@ -11,6 +11,8 @@ class Mlp : public Layer {
 
   // Only the activation's input is kept: recomputing the norm and the activation is cheaper than fetching them.
   void forward(const Matrix& x, const Matrix& y, bool training) override {
+    expect_shape("the MLP's input", x, x.rows, spec_.up.weight.cols);
+    expect_shape("the MLP's output", y, x.rows, x.cols);
     if (training) {
       pre_ = Buffer(spec_.compute, x.rows, hidden_);
       residual_.keep_values(x.rows);

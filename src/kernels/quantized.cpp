@@ -67,77 +67,78 @@ double relative_error(const Matrix& actual, const Matrix& expected, const float*
   return std::sqrt(worst);
 }
 
-}  // namespace
+class QuantizedWeights : public Weights {
+ public:
+  /// `in` is fp32.
+  QuantizedWeights(const Matrix& weight, const float* bias, const Matrix& in);
 
-void QuantizedWeights::multiply(const Matrix& in, const float* bias, const Matrix& out) const {
-  if (!form_) form_ = calibrate(in, bias);
-  if (!form_->weight_scale) {
-    form_->packed.multiply(in, bias, out);
-  } else {
-    multiply_int8(*form_, in, out);
-  }
-}
+  /// The bias is the constructor's, which is folded into the output's terms.
+  void multiply(const Matrix& in, const float* bias, const Matrix& out) const override;
 
-void QuantizedWeights::multiply_int8(const Form& form, const Matrix& in, const Matrix& out) {
+ private:
+  PackedWeights packed_;
+  // One row each. Buffers are aligned, and a load across cache lines would count twice.
+  Buffer input_scale_;  // Per input: x' = x * scale + shift.
+  Buffer input_shift_;
+  Buffer weight_scale_;  // Per output.
+  Buffer weight_sum_;
+  Buffer bias_;
+};
+
+void QuantizedWeights::multiply(const Matrix& in, const float* /*bias*/, const Matrix& out) const {
   const Buffer levels(Type::u8, in.rows, in.cols);
   const Buffer ranges(Type::f32, in.rows, 2);
   by_rows(in.rows, [&](Range rows) {
-    quantize_inputs(in.slice(rows), form.input_scale.row(0), form.input_shift.row(0), levels.slice(rows),
-                    ranges.slice(rows));
+    quantize_inputs(in.slice(rows), input_scale_.row(0), input_shift_.row(0), levels.slice(rows), ranges.slice(rows));
   });
-  form.packed.for_each_tile(in.rows, [&](const PackedMatrix& panel, Range rows, Range columns) {
+  packed_.for_each_tile(in.rows, [&](const PackedMatrix& panel, Range rows, Range columns) {
     const Buffer sums(Type::f32, rows.count, columns.count);
     panel.multiply(levels.slice(rows), nullptr, sums);
     dequantize(sums, ranges.slice(rows),
-               {form.weight_scale.row(0) + columns.first, form.weight_sum.row(0) + columns.first,
-                form.bias.row(0) + columns.first},
+               {weight_scale_.row(0) + columns.first, weight_sum_.row(0) + columns.first, bias_.row(0) + columns.first},
                out.slice(rows).columns(columns));
   });
 }
 
-QuantizedWeights::Form QuantizedWeights::quantize(const Matrix& in, const float* bias) const {
+QuantizedWeights::QuantizedWeights(const Matrix& weight, const float* bias, const Matrix& in) {
   const auto means = column_means(in);
   const auto input_sizes = column_sizes(in, means);
-  const auto weight_sizes = column_sizes(weight_, std::vector<float>(in.cols));
-  Form form;
-  for (Buffer* per_input : {&form.input_scale, &form.input_shift}) *per_input = Buffer(Type::f32, 1, in.cols);
+  const auto weight_sizes = column_sizes(weight, std::vector<float>(in.cols));
+  for (Buffer* per_input : {&input_scale_, &input_shift_}) *per_input = Buffer(Type::f32, 1, in.cols);
   std::vector<float> moved;
   for (int64_t i = 0; i < in.cols; ++i) {
     moved.push_back(std::sqrt(input_sizes[i] / weight_sizes[i]));
-    form.input_scale.row(0)[i] = 1 / moved[i];
-    form.input_shift.row(0)[i] = -means[i] / moved[i];
+    input_scale_.row(0)[i] = 1 / moved[i];
+    input_shift_.row(0)[i] = -means[i] / moved[i];
   }
-  for (Buffer* per_output : {&form.weight_scale, &form.weight_sum, &form.bias})
-    *per_output = Buffer(Type::f32, 1, weight_.rows);
-  const Buffer levels(Type::s8, weight_.rows, weight_.cols);
+  for (Buffer* per_output : {&weight_scale_, &weight_sum_, &bias_}) *per_output = Buffer(Type::f32, 1, weight.rows);
+  const Buffer levels(Type::s8, weight.rows, weight.cols);
   // Without VNNI, pairs of products are summed in 16 bits, which full-range weights would overflow.
   const float largest_level = has_exact_int8() ? 127 : 63;
-  by_rows(weight_.rows, [&](Range rows) {
-    quantize_weights(
-        weight_.slice(rows), moved.data(), means.data(), largest_level, levels.slice(rows),
-        {form.weight_scale.row(0) + rows.first, form.weight_sum.row(0) + rows.first, form.bias.row(0) + rows.first});
+  by_rows(weight.rows, [&](Range rows) {
+    quantize_weights(weight.slice(rows), moved.data(), means.data(), largest_level, levels.slice(rows),
+                     {weight_scale_.row(0) + rows.first, weight_sum_.row(0) + rows.first, bias_.row(0) + rows.first});
   });
-  if (bias != nullptr) add_column_sums(dense(const_cast<float*>(bias), 1, weight_.rows), form.bias.row(0));
-  form.packed.pack(transposed(levels), Type::s8);
-  return form;
+  if (bias != nullptr) add_column_sums(dense(const_cast<float*>(bias), 1, weight.rows), bias_.row(0));
+  packed_.pack(transposed(levels), Type::s8);
 }
 
-QuantizedWeights::Form QuantizedWeights::calibrate(const Matrix& in, const float* bias) const {
-  const Buffer typical(Type::f32, in.rows, in.cols);
-  copy(in, typical);
-  if (typical.rows >= kTrialRows && !has_massive_rows(typical)) {  // Fewer rows tell too little, and gain little.
-    Form form = quantize(typical, bias);
-    const Matrix trial = typical.every(typical.rows / kTrialRows);
-    const Buffer expected(Type::f32, trial.rows, weight_.rows);
-    const Buffer actual(Type::f32, trial.rows, weight_.rows);
-    by_rows(weight_.rows,
-            [&](Range part) { kernels::multiply(trial, transposed(weight_.slice(part)), expected.columns(part)); });
-    multiply_int8(form, trial, actual);
-    if (relative_error(actual, expected, bias) <= kMostError) return form;
-  }
-  Form unquantized;
-  unquantized.packed.pack(transposed(weight_), in.type);
-  return unquantized;
+}  // namespace
+
+std::unique_ptr<Weights> quantize(const Matrix& weight, const float* bias, const Matrix& typical_input) {
+  const Buffer typical(Type::f32, typical_input.rows, typical_input.cols);
+  copy(typical_input, typical);
+  const bool tells_too_little = typical.rows < kTrialRows;  // So few rows would gain little, too.
+  if (tells_too_little || has_massive_rows(typical)) return nullptr;
+
+  auto quantized = std::make_unique<QuantizedWeights>(weight, bias, typical);
+  const Matrix trial = typical.every(typical.rows / kTrialRows);
+  const Buffer expected(Type::f32, trial.rows, weight.rows);
+  const Buffer actual(Type::f32, trial.rows, weight.rows);
+  by_rows(weight.rows, [&](Range part) { multiply(trial, transposed(weight.slice(part)), expected.columns(part)); });
+  quantized->multiply(trial, bias, actual);
+  if (relative_error(actual, expected, bias) > kMostError) return nullptr;
+  return quantized;
 }
 
 }  // namespace vit::kernels

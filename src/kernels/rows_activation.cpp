@@ -32,7 +32,7 @@ struct ExactGelu {
 };
 
 /// For bf16: minimax fits of 1/2 + x P(x^2) on [-4, 4] that end at 0 and 1. The distribution is within 3.1e-5 and the
-/// slope within 4.6e-4, against bf16's own rounding of 3.9e-3.
+/// slope within 5.1e-4, against bf16's own rounding of 3.9e-3.
 struct CoarseGelu {
   static HWY_INLINE Vec odd_fit(Vec x, const std::array<float, 8>& coefficients) {
     x = hn::Min(splat(4), hn::Max(splat(-4), x));
@@ -54,10 +54,13 @@ struct CoarseGelu {
 template <class Body>
 HWY_INLINE void with_function(Type type, Activation activation, const Body& body) {
   with_type(type, [&]<class T>(T element) {
-    if (activation == Activation::relu) {
-      body(element, Relu());
-    } else {
-      body(element, std::conditional_t<std::is_same_v<T, float>, ExactGelu, CoarseGelu>());
+    switch (activation) {
+      case Activation::gelu:
+        body(element, std::conditional_t<std::is_same_v<T, float>, ExactGelu, CoarseGelu>());
+        break;
+      case Activation::relu:
+        body(element, Relu());
+        break;
     }
   });
 }

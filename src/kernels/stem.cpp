@@ -13,17 +13,18 @@ constexpr int64_t kMostPixels = 1024;
 /// A 3x3 window moves by 2 over an image with a border of 1, so only the top and the left windows reach outside.
 class Windows {
  public:
-  explicit Windows(int64_t side) : side_(side), half_(side / 2) {}
+  Windows(int64_t height, int64_t width) : height_(height), width_(width) {}
 
   /// Calls visit(window, first slot, first pixel, count) for each row of each window of the images in `pixels` rows.
   /// A window's slots count through its 9 pixels.
   template <class Visit>
   void for_each_run(int64_t pixels, const Visit& visit) const {
-    for (int64_t line = 0; line < pixels / side_ / 2; ++line) {  // Output lines, through all the images.
-      for (int64_t down = line % half_ == 0 ? 1 : 0; down < 3; ++down) {
-        const int64_t start = (2 * line + down - 1) * side_;
-        visit(line * half_, 3 * down + 1, start, 2);
-        for (int64_t x = 1; x < half_; ++x) visit(line * half_ + x, 3 * down, start + 2 * x - 1, 3);
+    const int64_t across = width_ / 2;
+    for (int64_t line = 0; line < pixels / width_ / 2; ++line) {  // Output lines, through all the images.
+      for (int64_t down = line % (height_ / 2) == 0 ? 1 : 0; down < 3; ++down) {
+        const int64_t start = (2 * line + down - 1) * width_;
+        visit(line * across, 3 * down + 1, start, 2);
+        for (int64_t x = 1; x < across; ++x) visit(line * across + x, 3 * down, start + 2 * x - 1, 3);
       }
     }
   }
@@ -51,8 +52,8 @@ class Windows {
   }
 
  private:
-  int64_t side_;
-  int64_t half_;
+  int64_t height_;
+  int64_t width_;
 };
 
 /// Rows with no padding between them.
@@ -66,11 +67,15 @@ class StemStage : public Layer {
       : spec_(spec),
         width_(spec.kernel.weight.rows),
         channels_(spec.kernel.weight.cols / 9),
-        pixels_(spec.side * spec.side / 4),
-        windows_(spec.side),
+        pixels_(spec.height * spec.width / 4),
+        windows_(spec.height, spec.width),
         norm_(spec.norm, {}, width_) {}
 
   void forward(const Matrix& x, const Matrix& y, bool training) override {
+    const int64_t images = y.rows / pixels_;
+    const int64_t pixels_in_row = x.type == Type::u8 ? spec_.width : 1;
+    expect_shape("a convolution's input", x, images * 4 * pixels_ / pixels_in_row, pixels_in_row * channels_);
+    expect_shape("a convolution's output", y, images * pixels_, width_);
     if (training) {
       unfolded_ = Buffer(spec_.compute, y.rows, 9 * channels_);
       convolved_ = Buffer(Type::f32, y.rows, width_);
@@ -81,9 +86,9 @@ class StemStage : public Layer {
       const Buffer convolved = convolved_.rows_or_scratch(rows, Type::f32, width_);
       const Buffer normed(spec_.compute, rows.count, width_);
       // Whole lines are converted at a time, since a pixel is shorter than a vector.
-      const Matrix lines = packed_view(memory, spec_.side * channels_);
+      const Matrix lines = packed_view(memory, spec_.width * channels_);
       const Matrix source =
-          Matrix{x.data, x.type, 0, lines.cols, lines.cols}.slice({4 * rows.first / spec_.side, lines.rows});
+          Matrix{x.data, x.type, 0, lines.cols, lines.cols}.slice({4 * rows.first / spec_.width, lines.rows});
       if (x.type == Type::u8) {
         normalize_pixels(source, spec_.scale.data(), spec_.shift.data(), lines);
       } else {

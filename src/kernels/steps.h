@@ -5,8 +5,35 @@
 
 #include "kernels/rows.h"
 
-// How the layers share work out. With enough rows, each thread takes a tile through every step while it is in that
-// core's cache. With few, the tile is everything and each step spreads over the threads itself.
+// How the layers share their work out among threads.
+//
+// A layer is a chain of steps over a matrix with one row for each token: a norm, a product, an activation, another
+// product. If each step went over the whole matrix before the next began, every step would fetch its input from the
+// last cache or from memory, and every thread would wait for the slowest at the end of each. So the rows are cut into
+// *tiles* of a few hundred, and a thread takes one tile through the whole chain while it lies in that core's own cache.
+// Only the weights are fetched again for each tile, which is why a tile is not smaller.
+//
+// One picture has too few rows to give each thread a tile. Then the whole matrix is one tile, and the steps run in turn
+// on the calling thread, each spreading itself over all threads: a product by panels of the weights' columns
+// (PackedWeights::for_each_tile), so that each core reads only its share of the weights, and a row-by-row step by rows.
+//
+// Both ways are the same code, because of one rule in base/parallel.h: a parallel loop inside another runs in place.
+// Every step is written as if it had all the threads. Whichever level first has enough work to share takes them, and
+// the levels inside it become plain loops. From the outside in, the levels are:
+//
+//   groups of pictures     runtime/extract.cpp, when predicting: from the file to the answer on one thread
+//   for_each_image_group   attention, which mixes an image's tokens and so needs whole images
+//   for_each_tile          chains of steps that treat each token by itself
+//   by_rows, panels, heads one step
+//
+// Gradients of weights sum over all rows, so tiles of rows cannot own them. A backward pass therefore has two halves.
+// The first goes tile by tile, as above, and leaves each product's input and output gradient in whole matrices. In the
+// second (Linear::add_gradients), each thread owns a tile *of the weight's gradient* and sums every row into it. No
+// thread needs a copy of a gradient, and nothing is left to add up. Gradients of vectors, such as a norm's, are too
+// small to share out so: each tile of rows sums its own, and TileSums adds those in the order of the rows.
+//
+// How a matrix is cut depends on its size and on the number of threads, and never on which thread comes first. So a
+// result repeats bit for bit on the same number of threads, and differs by rounding on another.
 
 namespace vit::kernels {
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/transport.h"
+#include "train/transport.h"
 
 namespace vit {
 namespace {

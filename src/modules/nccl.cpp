@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "base/transport.h"
+#include "train/transport.h"
 
 namespace vit {
 namespace {

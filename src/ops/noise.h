@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/ops.h"
+#include "ops/backend.h"
 
 namespace vit::ops {
 

@@ -1,5 +1,7 @@
 #include "report/audit_page.h"
 
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 #include <ranges>
 
@@ -34,6 +36,12 @@ json pictures_of(const AuditFindings& findings, std::ranges::range auto&& paths)
 }
 
 }  // namespace
+
+std::string describe(const Duplicates& duplicates) {
+  return fmt::format("{} duplicates{}{}", duplicates.exact ? "exact" : "near",
+                     duplicates.across_classes ? ", in different classes" : "",
+                     duplicates.across_splits ? ", across the split" : "");
+}
 
 std::string audit_page(const AuditFindings& findings, const std::string& title) {
   const Audit& audit = findings.audit;

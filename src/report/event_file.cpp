@@ -41,7 +41,8 @@ EventFile::EventFile(const fs::path& folder) : path_(folder / fmt::format("{}{:.
   for (const fs::path& old : fs::directory_iterator(folder)) {
     if (old.filename().native().starts_with(kPrefix) && old.extension() == kSuffix) fs::remove(old);
   }
-  file_ = naming("cannot write " + path_.string(), [&] { return std::make_unique<File>(path_, O_WRONLY | O_CREAT); });
+  file_ = with_error_prefix("cannot write " + path_.string(),
+                            [&] { return std::make_unique<File>(path_, O_WRONLY | O_CREAT); });
   append(record_of(Proto().text(kFileVersion, "brain.Event:2")));
 }
 
@@ -60,7 +61,7 @@ void EventFile::update(const History& history) {
 }
 
 void EventFile::append(const std::string& records) const {
-  naming("cannot write " + path_.string(), [&] { file_->append(records); });
+  with_error_prefix("cannot write " + path_.string(), [&] { file_->append(records); });
 }
 
 }  // namespace vit

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/files.h"
-#include "engine/events.h"
+#include "report/observations.h"
 
 namespace vit {
 

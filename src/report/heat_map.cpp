@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/encode.h"
-#include "data/resize.h"
+#include "image/encode.h"
+#include "image/resize.h"
 
 namespace vit {
 namespace {
@@ -14,7 +14,7 @@ constexpr int64_t kSmoothSide = 256;
 
 /// The heat at a size where the patches' edges no longer show.
 Image smooth_heat(const Evidence& evidence) {
-  const Image coarse = Image::make(evidence.grid, evidence.grid, 1);
+  const Image coarse = Image::make(evidence.columns, evidence.rows, 1);
   std::ranges::transform(evidence.heat, coarse.pixels.get(), [](float heat) { return std::lround(255 * heat); });
   return resize(coarse, {0, 0, coarse.width, coarse.height}, kSmoothSide, kSmoothSide, Interpolation::bicubic);
 }

@@ -7,9 +7,9 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "checkpoint/run_folder.h"
-#include "data/decode.h"
-#include "data/encode.h"
+#include "image/decode.h"
+#include "image/encode.h"
+#include "store/run_folder.h"
 
 namespace vit {
 namespace {

@@ -3,8 +3,8 @@
 #include <nlohmann/json_fwd.hpp>
 #include <span>
 
-#include "data/image.h"
-#include "data/source.h"
+#include "dataset/source.h"
+#include "image/image.h"
 
 // What the HTML pages share. A page is one file with no scripts, and everything put into it is escaped.
 

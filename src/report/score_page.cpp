@@ -89,15 +89,15 @@ json matrix_data(const Evaluation& evaluation) {
 
 json mistakes_data(const Scores& scores) {
   std::vector<Source> files;
-  for (const Mistake& mistake : scores.mistakes) files.push_back(mistake.sample.source);
+  for (const Mistake& mistake : scores.mistakes) files.push_back(mistake.source);
   const auto urls = thumbnails(files);
   json mistakes = json::array();
   for (size_t i = 0; i < files.size(); ++i) {
     const Mistake& mistake = scores.mistakes[i];
     mistakes.push_back({{"picture", urls[i]},
                         {"file", short_path(files[i].path)},
-                        {"truth", scores.evaluation.per_class[mistake.sample.class_index].label},
-                        {"guess", scores.evaluation.per_class[mistake.guess].label},
+                        {"truth", mistake.truth},
+                        {"guess", mistake.guess},
                         {"confidence", mistake.confidence}});
   }
   return mistakes;
@@ -141,7 +141,8 @@ json scores_data(const Scores& scores) {
 
 }  // namespace
 
-std::string ScorePage::html() const {
+std::string ScorePage::html(const Observations& observations) const {
+  const auto& [history, scores, views] = observations;
   json data{{"title", title},
             {"summary", summary},
             {"command", command},
@@ -156,7 +157,7 @@ std::string ScorePage::html() const {
                     series_of(history, "holdout_accuracy", "held out")},
                    Unit::step, Unit::share)};
   }
-  if (scores) {
+  if (scores && !scores->evaluation.confusion.empty()) {  // These panels are about one class for each image.
     data["scores"] = scores_data(*scores);
     data["charts"].push_back(reliability_chart(*scores));
   }

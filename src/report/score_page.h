@@ -1,6 +1,7 @@
 #pragma once
 
-#include "engine/events.h"
+#include "config/settings.h"
+#include "report/observations.h"
 
 namespace vit {
 
@@ -11,11 +12,8 @@ struct ScorePage {
   std::string command;
   Settings settings;
   bool finished = true;
-  std::optional<Scores> scores;
-  History history;
-  std::vector<TrainingView> views;
 
-  std::string html() const;
+  std::string html(const Observations& observations) const;
 };
 
 }  // namespace vit

@@ -1,9 +1,10 @@
 #include "vit/classifier.h"
 
+#include <fstream>
 #include <thread>
 
 #include "base/text.h"
-#include "data/decode.h"
+#include "image/decode.h"
 #include "support/support.h"
 #include "vit/train.h"
 
@@ -77,11 +78,43 @@ TEST_F(Library, ABadPictureThrowsAloneAndIsMarkedInABatch) {
   EXPECT_TRUE(classifier.predict_batch({}).empty());
 }
 
+TEST_F(Library, AClassifierOutlivesItsFile) {
+  for (const bool in_place : {false, true}) {
+    fs::copy(source_file("tests/golden/format-1-default/run/final.pt"), "model.pt");
+    const Classifier classifier("model.pt");
+    const auto answers = [&] {
+      return std::pair(classifier.predict("photos/red/1.png").top[0].probability,
+                       classifier.explain("photos/red/1.png", 0).heat);
+    };
+    const auto before = answers();
+    if (in_place) std::ofstream("model.pt") << "something else";
+    fs::remove("model.pt");
+    EXPECT_EQ(answers(), before);
+    EXPECT_THAT(message_of([&] { classifier.export_to("model.onnx", ExportFormat::onnx); }),
+                HasSubstr(in_place ? "was overwritten" : "nothing was thrown"));
+  }
+}
+
+TEST_F(Library, EachClassifierKeepsItsOwnThreadsAndLog) {
+  const std::string file = train(options()).checkpoint;
+  set_quiet(false);
+  std::vector<std::string> lines;
+  const Classifier first({.model = file, .runtime = {.threads = 3}, .on_log = [&](LogLevel, const std::string& line) {
+                            lines.push_back(line);
+                          }});
+  const Classifier second({.model = file, .runtime = {.threads = 1}});
+  describe_machine({});
+  EXPECT_EQ(first.ample_batch_size(), 3 * second.ample_batch_size());
+  second.evaluate({});
+  first.evaluate({});
+  EXPECT_THAT(lines, ElementsAre(HasSubstr("Scoring the 6 images")));
+}
+
 TEST_F(Library, SeveralThreadsShareOneClassifier) {
   const std::string file = train(options()).checkpoint;
   for (const auto* precision : {"auto", "int8"}) {
     const LoadOptions load{.model = file, .runtime = {.precision = precision}};
-    const Classifier shared(load);  // Unused so far, so the threads also race to pack its weights.
+    const Classifier shared(load);
     const auto paths = shared.find_images("photos");
     const auto confidences = [&](const Classifier& classifier) {
       std::vector<double> result;

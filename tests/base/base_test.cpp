@@ -1,4 +1,5 @@
 #include <atomic>
+#include <thread>
 
 #include "base/parallel.h"
 #include "base/random.h"
@@ -32,12 +33,22 @@ TEST(Random, BetaHasTheRightVariance) {
 }
 
 TEST(Parallel, RunsEachTaskOnceAndPassesErrorsOn) {
-  set_thread_count(3);
+  const ThreadLimit limit(3);
   std::vector<std::atomic<int>> runs(1000);
   parallel_ranges(1000, 7,
                   [&](Range range) { parallel_for(range.count, [&](int64_t i) { ++runs[range.first + i]; }); });
   EXPECT_TRUE(std::ranges::all_of(runs, [](const auto& count) { return count == 1; }));
   EXPECT_EQ(message_of([] { parallel_for(10, [](int64_t) { throw Error("from a task"); }); }), "from a task");
+}
+
+TEST(Parallel, ALimitHoldsForItsOwnThreadAndItsWorkers) {
+  const ThreadLimit outer(5);
+  {
+    const ThreadLimit inner(3);
+    parallel_for(6, [](int64_t) { EXPECT_EQ(thread_count(), 3); });
+    std::jthread([] { EXPECT_EQ(thread_count(), usable_cpus()); }).join();
+  }
+  EXPECT_EQ(thread_count(), 5);
 }
 
 using Files = InTempFolder;

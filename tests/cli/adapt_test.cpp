@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "checkpoint/checkpoint.h"
-#include "checkpoint/run_folder.h"
+#include "store/run_folder.h"
 #include "support/support.h"
+#include "support/tensors.h"
+#include "weights/checkpoint.h"
 
 namespace vit::test {
 namespace {
@@ -35,8 +36,8 @@ TEST_F(Adapt, AFineTuneThatHarmsIsDropped) {
   const std::string log = train("--epochs 2 --lr 3 --out ruined").err;
   EXPECT_THAT(log, HasSubstr("Keeping the frozen model"));
   EXPECT_NE(log.find("On the held-out"), log.rfind("On the held-out")) << "it has a second chance at the end";
-  const StateDict frozen = load_checkpoint("frozen/final.pt").weights;
-  for (const auto& [name, weight] : load_checkpoint("ruined/final.pt").weights) {
+  const StateDict frozen = weights_in("frozen/final.pt");
+  for (const auto& [name, weight] : weights_in("ruined/final.pt")) {
     EXPECT_TRUE(weight.allclose(frozen.at(name), 1e-4, 1e-5)) << name;
   }
 }
@@ -61,8 +62,8 @@ TEST_F(Adapt, AFineTuneThatHelpsIsKept) {
   const Outcome tuned = train(flags + "--epochs 20 --out tuned");
   EXPECT_THAT(tuned.err, HasSubstr("Keeping the fine-tuned model"));
   EXPECT_GT(tuned.json()["accuracy"], 0.9);
-  const StateDict frozen = load_checkpoint("frozen/final.pt").weights;
-  for (const auto& [name, weight] : load_checkpoint("tuned/final.pt").weights) {
+  const StateDict frozen = weights_in("frozen/final.pt");
+  for (const auto& [name, weight] : weights_in("tuned/final.pt")) {
     const bool trained = name.starts_with("blocks.1.") || name.starts_with("norm.") || name.starts_with("head.");
     EXPECT_EQ(weight.equal(frozen.at(name)), !trained) << name;
   }
@@ -76,8 +77,8 @@ TEST_F(Adapt, TheEvaluationImagesChooseNothing) {
             train("--epochs 2 --eval-data wrong --out b").json()["accuracy"]);
   const Checkpoint one = load_checkpoint("a/final.pt");
   const Checkpoint other = load_checkpoint("b/final.pt");
-  EXPECT_EQ(one.temperature, other.temperature);
-  for (const auto& [name, weight] : one.weights) EXPECT_TRUE(weight.equal(other.weights.at(name))) << name;
+  EXPECT_EQ(one.calibration.temperature, other.calibration.temperature);
+  for (const auto& [name, weight] : one.weights) EXPECT_TRUE(weight.bytes() == other.weights.at(name).bytes()) << name;
 }
 
 TEST_F(Adapt, AFineTuneResumesExactlyAndNeedsNoCache) {
@@ -93,7 +94,7 @@ TEST_F(Adapt, AFineTuneResumesExactlyAndNeedsNoCache) {
   }
 }
 
-TEST_F(Adapt, AFineTuneOnSomePatchesResumesExactlyOnEitherSideOfTheJudge) {
+TEST_F(Adapt, AFineTuneOnSomePatchesResumesExactlyOnEitherSideOfItsValidation) {
   const std::string flags =
       "--epochs 3 --set model.image_size=80 --set adapt.blocks=1 --set train.save_steps=6 --resume --out ";
   EXPECT_THAT(train(flags + "whole").err, HasSubstr("Keeping the"));

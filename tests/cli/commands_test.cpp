@@ -3,8 +3,9 @@
 #include <csignal>
 
 #include "base/text.h"
-#include "checkpoint/checkpoint.h"
 #include "support/support.h"
+#include "support/tensors.h"
+#include "weights/checkpoint.h"
 
 namespace vit::test {
 namespace {
@@ -138,9 +139,9 @@ TEST_F(Commands, EarlyStoppingKeepsTheBestWeights) {
   const int64_t steps = outcome.json()["steps"];
   ASSERT_LT(steps, 7000);
   EXPECT_THAT(outcome.err, HasSubstr(fmt::format("keeping epoch {}\n", steps / 7 - 2)));
-  const StateDict best = load_checkpoint(fmt::format("run/step-{:07}.pt", steps - 14)).weights;
-  const StateDict last = load_checkpoint(fmt::format("run/step-{:07}.pt", steps)).weights;
-  for (const auto& [name, weight] : load_checkpoint("run/final.pt").weights) {
+  const StateDict best = weights_in(fmt::format("run/step-{:07}.pt", steps - 14));
+  const StateDict last = weights_in(fmt::format("run/step-{:07}.pt", steps));
+  for (const auto& [name, weight] : weights_in("run/final.pt")) {
     EXPECT_TRUE(weight.equal(best.at(name))) << name;
     EXPECT_FALSE(weight.equal(last.at(name))) << name;
   }
@@ -149,8 +150,8 @@ TEST_F(Commands, EarlyStoppingKeepsTheBestWeights) {
 TEST_F(Commands, FrozenBlocksStayAsTheyWere) {
   train("photos --out first");
   train("photos --out second --pretrained first --set train.freeze_blocks=1 --set model.image_size=16");
-  const StateDict before = load_checkpoint("first/final.pt").weights;
-  for (const auto& [name, weight] : load_checkpoint("second/final.pt").weights) {
+  const StateDict before = weights_in("first/final.pt");
+  for (const auto& [name, weight] : weights_in("second/final.pt")) {
     const bool trained = name.starts_with("blocks.1.") || name.starts_with("norm.") || name.starts_with("head.");
     EXPECT_EQ(weight.equal(before.at(name)), !trained) << name;
   }

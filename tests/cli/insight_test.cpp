@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "data/decode.h"
-#include "data/encode.h"
+#include "image/decode.h"
+#include "image/encode.h"
 #include "support/support.h"
 
 namespace vit::test {

@@ -5,10 +5,10 @@
 #include <csignal>
 
 #include "base/text.h"
-#include "checkpoint/checkpoint.h"
-#include "checkpoint/run_folder.h"
+#include "store/run_folder.h"
 #include "support/support.h"
 #include "support/tensors.h"
+#include "weights/checkpoint.h"
 
 namespace vit::test {
 namespace {
@@ -48,8 +48,8 @@ class Ranks : public InTempFolder {
       return numbers;
     };
     EXPECT_THAT(cells(actual), testing::Pointwise(testing::DoubleNear(2e-5), cells(expected)));
-    const StateDict weights = load_checkpoint(actual / "final.pt").weights;
-    for (const auto& [name, weight] : load_checkpoint(expected / "final.pt").weights)
+    const StateDict weights = weights_in(actual / "final.pt");
+    for (const auto& [name, weight] : weights_in(expected / "final.pt"))
       EXPECT_TRUE(close(weights.at(name), weight, 1e-4)) << name;
   }
 };
@@ -116,6 +116,7 @@ TEST_F(Ranks, TasksCanOptOutAndASingleProcessNeverLoadsMpi) {
   EXPECT_EQ(std::distance(fs::directory_iterator("runs"), {}), 3);
   const std::string loaded = vit_ok("train photos --config tiny.yaml --max-steps 1", "export LD_DEBUG=files;").err;
   EXPECT_THAT(loaded, testing::AllOf(HasSubstr("libtorch"), Not(HasSubstr("libmpi"))));
+  EXPECT_THAT(vit_ok("eval --device cpu", "export LD_DEBUG=files;").err, Not(HasSubstr("libtorch")));
 }
 
 }  // namespace

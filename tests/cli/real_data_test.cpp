@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "data/source.h"
+#include "dataset/source.h"
 #include "support/support.h"
 
 namespace vit::test {

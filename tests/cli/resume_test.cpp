@@ -4,9 +4,10 @@
 #include <thread>
 
 #include "base/random.h"
-#include "checkpoint/checkpoint.h"
-#include "checkpoint/run_folder.h"
+#include "store/run_folder.h"
 #include "support/support.h"
+#include "support/tensors.h"
+#include "weights/checkpoint.h"
 
 namespace vit::test {
 namespace {
@@ -47,8 +48,7 @@ TEST_F(Resume, TheSameSeedGivesTheSameBytes) {
   for (const auto* run : {"a", "b", "c --seed 5"})
     vit_ok(fmt::format("train --config all.yaml --epochs 5 --out {}", run));
   expect_same_run("a", "b");
-  EXPECT_FALSE(
-      load_checkpoint("a/final.pt").weights["head.weight"].equal(load_checkpoint("c/final.pt").weights["head.weight"]));
+  EXPECT_FALSE(weights_in("a/final.pt")["head.weight"].equal(weights_in("c/final.pt")["head.weight"]));
   EXPECT_EQ(read_file("a/eval.txt"), read_file("c/eval.txt"));
 }
 
@@ -153,7 +153,7 @@ TEST_F(Resume, NaNStopsTheRunAndLeavesTheLastGoodCheckpoint) {
   EXPECT_THAT(outcome.err, HasSubstr("NaN"));
   EXPECT_FALSE(is_finished_run("run"));
   ASSERT_FALSE(periodic_checkpoints("run").empty());
-  for (const auto& [name, weight] : load_checkpoint(periodic_checkpoints("run")[0]).weights) {
+  for (const auto& [name, weight] : weights_in(periodic_checkpoints("run")[0])) {
     EXPECT_TRUE(weight.isfinite().all().item<bool>()) << name;
   }
 }

@@ -47,7 +47,7 @@ TEST_F(Configs, MistakesComeWithTheirLine) {
 TEST_F(Configs, ExtendsRecipesAndFiles) {
   put("sub/base.yaml", "extends: car_moto_truck.yaml\ntrain: {epochs: 3}\n");
   const Settings settings = read("extends: sub/base.yaml\nmodel: {depth: 2}\n");
-  EXPECT_EQ(std::tuple(settings.model.depth, settings.train.epochs, settings.model.embed_dim), std::tuple(2, 3, 256));
+  EXPECT_EQ(std::tuple(settings.model.depth, *settings.train.epochs, settings.model.embed_dim), std::tuple(2, 3, 256));
   put("sub/base.yaml", "extends: my.yaml\n");
   EXPECT_THAT(refusal("extends: sub/base.yaml\n"), HasSubstr("circle"));
 }

@@ -3,20 +3,19 @@
 #include <fmt/format.h>
 
 #include "base/parallel.h"
-#include "data/augment.h"
-#include "data/image_cache.h"
-#include "data/reading.h"
+#include "dataset/image_cache.h"
+#include "dataset/reading.h"
+#include "image/augment.h"
 
 int main(int argc, char** argv) try {
   using namespace vit;
-  set_thread_count(6);
+  const ThreadLimit limit(6);
   const AugmentSettings everything{
       .crop_scale = 0.5, .crop_padding = 2, .flip = 0.5, .color_jitter = 0.3, .trivial = true, .erase = 0.5};
   const Preprocessor preprocessor = Preprocessor({.image_size = 32}, {}).for_augmentation(everything);
   for (const char* path : std::span(argv + 1, argc - 1)) {
     std::vector<Sample> samples;
-    for (const Source& file : Sources().list(path).value_or(std::vector<Source>()))
-      samples.push_back({.source = file, .class_index = 0});
+    for (const Source& file : Sources().list(path).value_or(std::vector<Source>())) samples.push_back({.source = file});
     ImageCache cache(std::ssize(samples) * 2000);  // Room for some, so that the others are decoded again.
     const auto unreadable =
         read_samples(samples, preprocessor.resized_side(), [&](const Sample& sample, const Image* picture) {

@@ -1,9 +1,9 @@
 // libFuzzer's entry to the parsers that we wrote. The first byte picks one. scripts/sanitize builds and runs it.
 
-#include "checkpoint/pickle.h"
-#include "checkpoint/safetensors.h"
-#include "data/list_file.h"
+#include "dataset/list_file.h"
 #include "vit/error.h"
+#include "weights/pickle.h"
+#include "weights/safetensors.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {

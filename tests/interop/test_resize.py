@@ -7,10 +7,13 @@ import pytest
 from conftest import ROOT
 from PIL import Image
 
+from predict_onnx import resized
+
 SIZES = [
     ((640, 480), (224, 224)),
     ((120, 120), (168, 168)),
     ((83, 71), (64, 64)),
+    ((56, 97), (32, 32)),
     ((300, 17), (31, 17)),
     ((33, 500), (33, 20)),
     ((5, 3), (50, 47)),
@@ -29,5 +32,5 @@ def test_every_pixel_is_as_pillow_resizes_it(
     image.save(tmp_path / "noise.ppm")
     command = [ROOT / "build" / "decode_image", tmp_path / "noise.ppm", *after, interpolation]
     ours = subprocess.check_output([*map(str, command), *(["grey"] if mode == "L" else [])])
-    expected = image.convert(mode).resize(after, Image.Resampling[interpolation.upper()])
+    expected = resized(image.convert(mode), *after, Image.Resampling[interpolation.upper()])
     assert np.array_equal(np.asarray(Image.open(io.BytesIO(ours))), np.asarray(expected))

@@ -1,11 +1,10 @@
-#include "model/vit.h"
-
 #include <torch/csrc/autograd/function.h>
 
 #include "config/config.h"
-#include "engine/runtime.h"
+#include "ops/model.h"
 #include "support/support.h"
 #include "support/tensors.h"
+#include "train/init.h"
 
 namespace vit::test {
 namespace {
@@ -18,8 +17,8 @@ Settings recipe(const std::string& name) {
 
 TEST(Model, ThePaddleRecipeStartsAsTheTutorialDoes) {
   const Settings settings = recipe("car_moto_truck.yaml");
-  const Vit model(settings.model, settings.preprocess, 3);
-  const StateDict weights = initial_weights(model, 1024);
+  const Architecture model(settings.model, settings.preprocess, 3);
+  const StateDict weights = tensors_of(initial_weights(model, 1024));
   EXPECT_EQ(model.parameter_count(), 897795);
   EXPECT_NEAR(weights.at("patch_embed.proj.weight").var().item<double>(), 2.0 / 192, 3e-4);
   for (const auto* name : {"blocks.0.mlp.fc1.weight", "pos_embed"}) {
@@ -33,7 +32,7 @@ TEST(Model, ThePaddleRecipeStartsAsTheTutorialDoes) {
 TEST(Model, ThePyTorchRecipeStartsAsPyTorchDoes) {
   Settings settings = recipe("torch_encoder.yaml");
   settings.model.depth = 2;
-  const StateDict weights = initial_weights(Vit(settings.model, settings.preprocess, 3), 0);
+  const StateDict weights = tensors_of(initial_weights({settings.model, settings.preprocess, 3}, 0));
   const auto largest = [&](const char* name) { return weights.at(name).abs().max().item<double>(); };
   EXPECT_TRUE(weights.at("blocks.0.mlp.fc1.weight").equal(weights.at("blocks.1.mlp.fc1.weight")));
   EXPECT_NEAR(largest("blocks.0.attn.qkv.weight"), std::sqrt(6.0 / (4 * 768)), 1e-5);
@@ -47,19 +46,35 @@ TEST(Model, EveryBundledRecipeStaysOnTheTunedPath) {
     Settings settings = recipe(name);
     settings.model.depth = 2;
     settings.model.image_size = 2 * settings.model.patch_size;
-    Vit model(settings.model, settings.preprocess, 3);
-    model.load(initial_weights(model, 0));
+    const Architecture architecture(settings.model, settings.preprocess, 3);
+    Model model(architecture, initial_weights(architecture, 0));
     model.train_from_layer(0);
-    ops::Pass pass = start_runtime({"cpu"}).pass();
-    pass.noise_keys = {1};
-    const int64_t side = settings.model.image_size;
-    const Tensor tokens = model.blocks(model.embed(at::zeros({1, side, side, 3}, at::kByte), pass), 0, 2, pass);
+    const int64_t side = *settings.model.image_size;
+    const ops::Pass pass{choose_machine({"cpu"}, {}, {}).precision, {1}};
+    const Tensor tokens = model.with_forward(pass, [&](const auto& forward) {
+      return forward.blocks(forward.embed(at::zeros({1, side, side, 3}, at::kByte)), 0, 2).values;
+    });
     // The embedding and the two halves of each block: five tuned nodes in a chain, with no ATen node between them.
     auto node = tokens.grad_fn();
     for (int i = 0; i < 5; ++i) {
       ASSERT_THAT(node->name(), HasSubstr("tuned")) << name;
       node = node->next_edge(0).function;
     }
+  }
+}
+
+TEST(Model, OperationsSayWhatShapeTheyGot) {
+  const Architecture architecture({.image_size = 8, .patch_size = 4, .embed_dim = 16, .depth = 2, .num_heads = 2}, {},
+                                  3);
+  const Model model(architecture, initial_weights(architecture, 0));
+  for (const bool plain_only : {false, true}) {
+    const auto refusal = [&](const Inputs& inputs) {
+      return message_of([&] { model.outputs(inputs, {.plain_only = plain_only}); });
+    };
+    EXPECT_EQ(refusal({at::zeros({2, 4, 16, 3}, at::kByte)}),
+              "the embedding takes [images, 8, 8, 3], but got [2, 4, 16, 3]");
+    EXPECT_EQ(refusal({at::zeros({2, 5, 16}), architecture.layout().keeping_patches(3), 1}),
+              "attention takes [images, 4, 16], but got [2, 5, 16]");
   }
 }
 

@@ -5,14 +5,13 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
-#include "engine/runtime.h"
 #include "kernels/cpu.h"
+#include "kernels/quantized.h"
+#include "ops/backend.h"
 #include "support/tensors.h"
 
 namespace vit::test {
 namespace {
-
-using at::Tensor;
 
 struct Case {
   const char* precision;
@@ -36,51 +35,90 @@ class TunedOps : public testing::TestWithParam<Case> {
 
   static bool is_bf16() { return std::string_view(GetParam().precision) == "bf16"; }
   static int64_t width() { return kHeads * GetParam().head_size; }
-  static ops::Dropout dropout(uint64_t site) { return {GetParam().noisy ? 0.25 : 0, site}; }
+  static Dropout dropout(uint64_t site) { return {GetParam().noisy ? 0.25 : 0, site}; }
 
   Tensor leaf(const Tensor& value) { return leaves_.emplace_back(value.set_requires_grad(true)); }
-  ops::Norm norm(int64_t size) { return {leaf(1 + at::randn({size}) / 4), leaf(at::randn({size}) / 4), 1e-5}; }
-  ops::Linear linear(int64_t out, int64_t in, bool bias = true) {
-    return {leaf(at::randn({out, in}) / std::sqrt(in)), bias ? leaf(at::randn({out}) / 4) : Tensor()};
+  ParameterId parameter(const Tensor& value) { return weights_.add(leaf(value)); }
+  Norm norm(int64_t size) { return {parameter(1 + at::randn({size}) / 4), parameter(at::randn({size}) / 4), 1e-5}; }
+  Linear linear(int64_t out, int64_t in, bool bias = true) {
+    return {parameter(at::randn({out, in}) / std::sqrt(in)),
+            bias ? std::optional(parameter(at::randn({out}) / 4)) : std::nullopt, out, in};
   }
-  ops::Linear convolution(int64_t out, int64_t in, int64_t side) {
+  Linear convolution(int64_t out, int64_t in, int64_t side) {
     const Tensor kernel = at::randn({out, in, side, side}) / (std::sqrt(in) * static_cast<double>(side));
-    return {leaf(kernel.contiguous(at::MemoryFormat::ChannelsLast)), leaf(at::randn({out}) / 4)};
+    return {parameter(kernel.contiguous(at::MemoryFormat::ChannelsLast)), parameter(at::randn({out}) / 4), out,
+            in * side * side};
   }
-  ops::Branch branch() { return {dropout(1), GetParam().noisy ? leaf(at::randn({width()})) : Tensor(), dropout(2)}; }
-  Tensor tokens() { return leaf(at::randn({kImages, GetParam().tokens, width()}) + 0.5); }
+  Branch branch() {
+    return {dropout(1), GetParam().noisy ? std::optional(parameter(at::randn({width()}))) : std::nullopt, dropout(2)};
+  }
+  Tokens<Tensor> tokens() {
+    return {leaf(at::randn({kImages, GetParam().tokens, width()}) + 0.5), {1, GetParam().tokens - 1, 1}};
+  }
+  Attention attention(Queries queries, bool bias = true) {
+    return {norm(width()),
+            linear(3 * width(), width(), bias),
+            linear(width(), width()),
+            kHeads,
+            1 / std::sqrt(GetParam().head_size),
+            dropout(3),
+            branch(),
+            queries};
+  }
+
+  /// Two rows short of square where it can be, with whatever tokens are left over as leading ones.
+  PatchEmbedding embedding(int64_t tokens, int64_t channels, int64_t window, std::vector<Convolution> stem = {}) {
+    const auto columns = static_cast<int64_t>(std::sqrt(tokens));
+    const int64_t rows = std::max<int64_t>(1, columns - (GetParam().noisy ? 2 : 0));
+    const int64_t inputs = stem.empty() ? channels : stem.back().kernel.outputs;
+    PatchEmbedding layer{.layout = {rows, columns, tokens - rows * columns},
+                         .channels = channels,
+                         .mean = channels == 3 ? std::vector{0.4, 0.5, 0.6} : std::vector{0.4},
+                         .stddev = {0.3},
+                         .stem = std::move(stem),
+                         .window = window,
+                         .projection = convolution(width(), inputs, window),
+                         .positions = parameter(at::randn({1, tokens, width()})),
+                         .dropout = dropout(4)};
+    if (layer.layout.leading > 0) layer.leading_tokens = {parameter(at::randn({1, layer.layout.leading, width()}))};
+    return layer;
+  }
+  static Tensor images_for(const PatchEmbedding& layer) {
+    return at::randint(256, {kImages, layer.image_height(), layer.image_width(), layer.channels}, at::kByte);
+  }
 
   /// The thread counts make the work split by image, by row and by column in turn.
-  void compare(const std::function<Tensor(const ops::Pass&)>& operation) {
-    const auto expected = outputs_and_gradients(operation, {.noise_keys = keys(), .plain_only = true});
+  void compare(const std::function<Tensor(const ops::Plain&)>& plain,
+               const std::function<Tensor(const ops::Tuned&)>& tuned) {
+    const ops::Pass exact{.noise_keys = keys()};
+    const auto expected = outputs_and_gradients([&] { return plain({weights_, exact}); });
     const double tolerance = is_bf16() ? kBf16Tolerance : kFp32Tolerance;
+    const ops::Pass pass{choose_machine({"cpu", GetParam().precision}, {}, {}).precision, keys()};
     for (const int threads : {1, 2, 3}) {
-      ops::Pass pass = start_runtime({"cpu", GetParam().precision, threads}).pass();
-      pass.noise_keys = keys();
-      ASSERT_TRUE(ops::is_tuned(at::kCPU, pass));
-      const auto actual = outputs_and_gradients(operation, pass);
+      const ThreadLimit limit(threads);
+      const auto actual = outputs_and_gradients([&] { return tuned({weights_, pass}); });
       for (size_t i = 0; i < expected.size(); ++i) {
         EXPECT_TRUE(close(actual[i], expected[i], tolerance)) << "tensor " << i << " with " << threads << " threads";
       }
       const at::NoGradGuard inference;
-      EXPECT_TRUE(close(operation(pass), expected[0], tolerance)) << "inference with " << threads << " threads";
+      EXPECT_TRUE(close(tuned({weights_, pass}), expected[0], tolerance)) << "inference with " << threads << " threads";
     }
   }
 
-  void compare_attention(ops::Queries queries) {
-    const Tensor x = tokens();
-    const ops::Attention layer{norm(width()),
-                               linear(3 * width(), width(), GetParam().tokens != 17),
-                               linear(width(), width()),
-                               kHeads,
-                               1 / std::sqrt(GetParam().head_size),
-                               dropout(3),
-                               branch()};
-    compare([&](const ops::Pass& pass) {
-      // The first token of full attention is the oracle, so that the saving itself is what is tested.
-      const Tensor y = ops::attention(x, layer, pass.plain_only ? ops::Queries::all : queries, pass);
-      return queries == ops::Queries::all ? y - x : y.narrow(1, 0, 1) - x.narrow(1, 0, 1);
-    });
+  template <class Operation>
+  void compare(const Operation& operation) {
+    compare(operation, operation);
+  }
+
+  void compare_attention(Queries queries) {
+    const Tokens<Tensor> x = tokens();
+    const Attention layer = attention(queries, GetParam().tokens != 17);
+    const int64_t count = layer.output_layout(x.layout).tokens();
+    // The first token of full attention is the oracle, so that the saving itself is what is tested.
+    Attention full = layer;
+    full.queries = Queries::all;
+    compare([&](const ops::Plain& plain) { return (plain.attention(x, full) - x.values).narrow(1, 0, count); },
+            [&](const ops::Tuned& tuned) { return tuned.attention(x, layer) - x.values.narrow(1, 0, count); });
   }
 
   static constexpr int64_t kImages = 4;
@@ -88,11 +126,10 @@ class TunedOps : public testing::TestWithParam<Case> {
  private:
   static std::vector<uint64_t> keys() { return {11, 22, 33, 44}; }
 
-  std::vector<Tensor> outputs_and_gradients(const std::function<Tensor(const ops::Pass&)>& operation,
-                                            const ops::Pass& pass) {
+  std::vector<Tensor> outputs_and_gradients(const std::function<Tensor()>& operation) {
     std::vector<Tensor> results;
     for (int repeat = 0; repeat < 2; ++repeat) {  // Gradients must add up over micro-batches.
-      const Tensor y = operation(pass);
+      const Tensor y = operation();
       at::manual_seed(repeat);
       (y * at::randn(y.sizes())).sum().backward();
       results = {y.detach()};
@@ -102,55 +139,43 @@ class TunedOps : public testing::TestWithParam<Case> {
   }
 
   std::vector<Tensor> leaves_;
+  ops::Weights weights_;
 };
 
-TEST_P(TunedOps, Attention) { compare_attention(ops::Queries::all); }
+TEST_P(TunedOps, Attention) { compare_attention(Queries::all); }
 
-TEST_P(TunedOps, ClassAttention) { compare_attention(ops::Queries::first); }
+TEST_P(TunedOps, ClassAttention) { compare_attention(Queries::first); }
 
 TEST_P(TunedOps, Mlp) {
-  const Tensor x = tokens();
+  const Tokens<Tensor> x = tokens();
   // Rounding flips ReLU's slope near zero, which no tolerance for smooth functions covers.
   const Activation activation = GetParam().head_size == 32 && !is_bf16() ? Activation::relu : Activation::gelu;
   const int64_t hidden = 2 * width() + 7;
-  const ops::Mlp layer{norm(width()), linear(hidden, width()), linear(width(), hidden), activation, dropout(3),
-                       branch()};
-  compare([&](const ops::Pass& pass) { return ops::mlp(x, layer, pass) - x; });
+  const Mlp layer{norm(width()), linear(hidden, width()), linear(width(), hidden), activation, dropout(3), branch()};
+  compare([&](const auto& backend) { return backend.mlp(x, layer) - x.values; });
 }
 
 TEST_P(TunedOps, Embed) {
-  const auto grid = static_cast<int64_t>(std::sqrt(GetParam().tokens));
-  const int64_t patch = GetParam().head_size / 16 + 2;
-  const int64_t channels = GetParam().head_size == 32 ? 1 : 3;
-  const Tensor images = at::randint(256, {kImages, grid * patch, grid * patch, channels}, at::kByte);
-  const Tensor table = leaf(at::randn({GetParam().tokens, width()}));
-  const auto means = channels == 3 ? std::vector{0.4, 0.5, 0.6} : std::vector{0.4};
-  const ops::Embed layer{means, {0.3}, {}, convolution(width(), channels, patch), dropout(1)};
-  compare([&](const ops::Pass& pass) { return ops::embed(images, table * 2, layer, pass); });
+  const PatchEmbedding layer =
+      embedding(GetParam().tokens, GetParam().head_size == 32 ? 1 : 3, GetParam().head_size / 16 + 2);
+  const Tensor images = images_for(layer);
+  compare([&](const auto& backend) { return backend.embed(images, layer); });
 }
 
 TEST_P(TunedOps, EmbedAndAttend) {
-  const auto grid = std::max<int64_t>(1, std::llround(std::sqrt(GetParam().tokens - 1)));
-  const Tensor images = at::randint(256, {kImages, grid * 3, grid * 3, 3}, at::kByte);
-  const Tensor table = leaf(at::randn({grid * grid + 1, width()}));
-  const ops::Embed embedding{{0.4}, {0.3}, {}, convolution(width(), 3, 3), dropout(4)};
-  const ops::Attention layer{norm(width()), linear(3 * width(), width()),        linear(width(), width()),
-                             kHeads,        1 / std::sqrt(GetParam().head_size), dropout(3),
-                             branch()};
-  compare([&](const ops::Pass& pass) { return ops::embed_and_attend(images, table, embedding, layer, pass); });
+  const PatchEmbedding first = embedding(std::max<int64_t>(2, GetParam().tokens), 3, 3);
+  const Attention second = attention(Queries::first);
+  const Tensor images = images_for(first);
+  compare([&](const ops::Plain& plain) { return plain.attention({plain.embed(images, first), first.layout}, second); },
+          [&](const ops::Tuned& tuned) { return tuned.embed_and_attend(images, first, second); });
 }
 
 TEST_P(TunedOps, ConvolutionalStem) {
-  const auto grid = static_cast<int64_t>(std::sqrt(GetParam().tokens));
   const int64_t channels = GetParam().head_size == 32 ? 1 : 3;
-  const Tensor images = at::randint(256, {kImages, grid * 4, grid * 4, channels}, at::kByte);
-  const Tensor table = leaf(at::randn({GetParam().tokens, width()}));
-  const ops::Embed layer{{0.4},
-                         {0.3},
-                         {{convolution(18, channels, 3), norm(18)}, {convolution(32, 18, 3), norm(32)}},
-                         convolution(width(), 32, 1),
-                         dropout(1)};
-  compare([&](const ops::Pass& pass) { return ops::embed(images, table, layer, pass); });
+  const PatchEmbedding layer = embedding(
+      GetParam().tokens, channels, 1, {{convolution(18, channels, 3), norm(18)}, {convolution(32, 18, 3), norm(32)}});
+  const Tensor images = images_for(layer);
+  compare([&](const auto& backend) { return backend.embed(images, layer); });
 }
 
 std::vector<Case> ragged_cases() {
@@ -174,37 +199,47 @@ INSTANTIATE_TEST_SUITE_P(Ragged, TunedOps, testing::ValuesIn(ragged_cases()), []
 TEST(Isa, VectorKernelsFollowTheLimit) {
   const std::string limit = environment("ONEDNN_MAX_CPU_ISA");
   if (limit != "AVX2") GTEST_SKIP() << "runs under ONEDNN_MAX_CPU_ISA=AVX2";
-  EXPECT_EQ(start_runtime({"cpu"}).precision, ops::Precision::fp32);
+  EXPECT_EQ(choose_machine({"cpu"}, {}, {}).precision, Precision::fp32);
   EXPECT_FALSE(kernels::vector_target().starts_with("AVX3"));
+}
+
+kernels::Matrix matrix_of(const Tensor& rows) {
+  return kernels::dense(rows.data_ptr<float>(), rows.size(0), rows.size(1));
 }
 
 TEST(Int8, FollowsFp32DespiteOutlierChannels) {
   at::manual_seed(0);
-  const at::NoGradGuard inference;
+  choose_machine({"cpu"}, {}, {});
   for (const int64_t width : {100, 256}) {
     Tensor gain = at::ones({width});
     gain.slice(0, 0, width, 50).fill_(30);
-    const ops::Mlp layer{{gain, 2 * gain, 1e-6},
-                         {at::randn({3 * width, width}) / gain / std::sqrt(width) / 2, at::randn({3 * width})},
-                         {at::randn({width, 3 * width}) / std::sqrt(width), at::randn({width})}};
-    const ops::Pass int8 = start_runtime({"cpu", "int8", 2}).pass();
-    ops::calibrate([&] { ops::mlp(at::randn({1, 197, width}), layer, int8); });
-    const Tensor x = at::randn({3, 50, width});
-    const auto varying_part = [&](const ops::Pass& pass) {
-      const Tensor branch = ops::mlp(x, layer, pass) - x;
-      return branch - branch.mean(at::IntArrayRef{0, 1});
-    };
-    // Two products with 8-bit operands; one range per row alone would be off by a quarter.
-    EXPECT_TRUE(close(varying_part(int8), varying_part({.plain_only = true}), 0.05));
-    EXPECT_TRUE(close(ops::mlp(x, layer, int8), ops::mlp(x, layer, {.plain_only = true}), 0.02));
-    EXPECT_FALSE(close(varying_part(int8), varying_part({.plain_only = true}), 0.008)) << "it was not quantised";
+    const auto inputs = [&](int64_t rows) { return (at::randn({rows, width}) + 2) * gain; };
+    const Tensor weight = at::randn({3 * width, width}) / gain / std::sqrt(width) / 2;
+    const Tensor bias = at::randn({3 * width});
+    const auto quantized = kernels::quantize(matrix_of(weight), bias.data_ptr<float>(), matrix_of(inputs(197)));
+    ASSERT_NE(quantized, nullptr);
+    const Tensor x = inputs(150);
+    const Tensor expected = at::linear(x, weight, bias);
+    const Tensor actual = at::empty_like(expected);
+    quantized->multiply(matrix_of(x), bias.data_ptr<float>(), matrix_of(actual));
+    // With 8-bit operands; one range per row alone would be off by a quarter.
+    EXPECT_TRUE(close(actual - actual.mean(0), expected - expected.mean(0), 0.035));
+    EXPECT_TRUE(close(actual, expected, 0.014));
   }
 }
 
 TEST(Dropout, DropsItsShareAndKeepsTheMean) {
-  const ops::Embed layer{{0}, {1}, {}, {at::zeros({256, 1, 1, 1}), at::ones({256})}, {0.3, 5}};
-  const Tensor y =
-      ops::embed(at::zeros({2, 32, 32, 1}, at::kByte), at::zeros({1024, 256}), layer, {.noise_keys = {1, 2}});
+  ops::Weights weights;
+  const PatchEmbedding layer{
+      .layout = {32, 32},
+      .channels = 1,
+      .mean = {0},
+      .stddev = {1},
+      .window = 1,
+      .projection = {weights.add(at::zeros({256, 1, 1, 1})), weights.add(at::ones({256})), 256, 1},
+      .positions = weights.add(at::zeros({1, 1024, 256})),
+      .dropout = {0.3, 5}};
+  const Tensor y = ops::Tuned(weights, {.noise_keys = {1, 2}}).embed(at::zeros({2, 32, 32, 1}, at::kByte), layer);
   const Tensor dropped = y.eq(0).to(at::kFloat);
   EXPECT_NEAR(dropped.mean().item<double>(), 0.3, 0.003);
   EXPECT_NEAR(y.mean().item<double>(), 1, 0.005);

@@ -12,7 +12,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "data/resize.h"
+#include "image/resize.h"
 
 namespace vit::test {
 

@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
-#include "data/image.h"
+#include "image/image.h"
 #include "vit/error.h"
 
 namespace vit::test {

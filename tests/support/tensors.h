@@ -3,6 +3,9 @@
 #include <ATen/ATen.h>
 #include <gtest/gtest.h>
 
+#include "ops/tensors.h"
+#include "weights/checkpoint.h"
+
 namespace vit::test {
 
 /// Whether the difference is within `tolerance` of the expected norm, plus `floor` for tensors that should be zero.
@@ -15,5 +18,13 @@ inline testing::AssertionResult close(const at::Tensor& actual, const at::Tensor
   if (error <= tolerance * norm + floor) return testing::AssertionSuccess();
   return testing::AssertionFailure() << "off by " << error << " where the norm is " << norm;
 }
+
+inline StateDict tensors_of(const Arrays& arrays) {
+  StateDict tensors;
+  for (const auto& [name, array] : arrays) tensors[name] = tensor_of(array);
+  return tensors;
+}
+
+inline StateDict weights_in(const fs::path& checkpoint) { return tensors_of(load_checkpoint(checkpoint).weights); }
 
 }  // namespace vit::test

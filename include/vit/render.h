@@ -1,0 +1,38 @@
+#pragma once
+
+#include "vit/audit.h"
+#include "vit/embedding_file.h"
+#include "vit/results.h"
+
+// Results as the commands print them, in whole lines. Only predictions have a CSV form; the others give their text.
+
+namespace vit {
+
+enum class Format : uint8_t { text, json, csv };
+
+/// What `vit predict` says of one input.
+struct Answer {
+  std::string path;
+  Prediction prediction;
+  HeatMap heat_map;
+  double min_confidence = 0;  ///< Below it, there is no label.
+};
+
+struct Exported {
+  std::string path;
+};
+
+VIT_API std::string render(const TrainResult& result, Format format);
+VIT_API std::string render(const Evaluation& evaluation, Format format);
+
+/// What goes before the first answer.
+VIT_API std::string render_answer_header(Format format);
+VIT_API std::string render(const Answer& answer, Format format);
+
+/// `report` is the page that the audit wrote, if any.
+VIT_API std::string render(const Audit& audit, const std::string& report, Format format);
+VIT_API std::string render(const Exported& exported, Format format);
+VIT_API std::string render(const EmbeddingSummary& summary, Format format);
+VIT_API std::string render(const Description& description, Format format);
+
+}  // namespace vit

@@ -1,0 +1,142 @@
+#include "dataset/archive.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fcntl.h>
+#include <zip.h>
+
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/files.h"
+
+namespace vit {
+namespace {
+
+/// Read in place through libzip, since libarchive cannot go straight to an entry.
+class Zip : public Archive {
+ public:
+  explicit Zip(const fs::path& path) {
+    int code = 0;
+    zip_.reset(zip_open(path.c_str(), ZIP_RDONLY, &code));
+    if (!zip_) fail("the zip archive is damaged or cut off");
+    const auto count = static_cast<zip_uint64_t>(zip_get_num_entries(zip_.get(), 0));
+    for (zip_uint64_t entry = 0; entry < count; ++entry) {
+      zip_stat_t status{};
+      if (zip_stat_index(zip_.get(), entry, 0, &status) != 0) fail("{}", zip_strerror(zip_.get()));
+      add_name(status.name, true);
+      sizes_.push_back(status.size);
+    }
+  }
+
+  size_t size(size_t entry) const override { return sizes_[entry]; }
+
+  std::string read(size_t entry, size_t limit) const override {
+    // Asking for one byte more reaches the entry's end, where its checksum is tested.
+    std::string bytes(std::min(limit, sizes_[entry] + 1), '\0');
+    const std::scoped_lock lock(mutex_);
+    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(zip_.get(), entry, 0), &zip_fclose);
+    if (!file) fail("{}", zip_strerror(zip_.get()));
+    size_t done = 0;
+    while (done < bytes.size()) {
+      const zip_int64_t got = zip_fread(file.get(), &bytes[done], bytes.size() - done);
+      if (got < 0) fail("damaged in the archive: {}", zip_file_strerror(file.get()));
+      if (got == 0) break;
+      done += static_cast<size_t>(got);
+    }
+    bytes.resize(done);
+    return bytes;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::unique_ptr<zip_t, decltype(&zip_discard)> zip_{nullptr, &zip_discard};
+  std::vector<size_t> sizes_;
+};
+
+/// A compressed tar can only be read from the start, so its entries are spooled into one nameless temporary file.
+class Tar : public Archive {
+ public:
+  /// Photos hardly shrink at all; uncompressed drawings may by tens of times.
+  static constexpr size_t kMaxExpansion = 200;
+
+  Tar(archive* reader, archive_entry* entry, size_t archive_bytes) {
+    const size_t limit = std::max(kMaxFileBytes, archive_bytes * kMaxExpansion);
+    std::string block(size_t{1} << 18, '\0');
+    size_t end = 0;
+    int status = ARCHIVE_OK;
+    for (; status == ARCHIVE_OK || status == ARCHIVE_WARN; status = archive_read_next_header(reader, &entry)) {
+      const char* name = archive_entry_pathname(entry);
+      if (name == nullptr) name = archive_entry_pathname_utf8(entry);
+      const char* twin = archive_entry_hardlink(entry);
+      add_name(name != nullptr ? name : "", archive_entry_filetype(entry) == AE_IFREG || twin != nullptr);
+      const size_t start = end;
+      if (static_cast<size_t>(archive_entry_size(entry)) > limit - end) {
+        fail("the archive expands to more than {} times its size", kMaxExpansion);
+      }
+      while (const la_ssize_t got = archive_read_data(reader, block.data(), block.size())) {
+        if (got < 0) damaged(reader);
+        spool_->append({block.data(), static_cast<size_t>(got)});
+        end += static_cast<size_t>(got);
+      }
+      extents_.push_back(twin != nullptr ? by_name_[twin] : Extent{start, end - start});
+      if (name != nullptr) by_name_[name] = extents_.back();
+    }
+    if (status != ARCHIVE_EOF) damaged(reader);
+    by_name_.clear();
+  }
+
+  size_t size(size_t entry) const override { return extents_[entry].size; }
+
+  std::string read(size_t entry, size_t limit) const override {
+    return spool_->read(extents_[entry].offset, std::min(limit, size(entry)));
+  }
+
+ private:
+  struct Extent {
+    size_t offset = 0;
+    size_t size = 0;
+  };
+
+  [[noreturn]] static void damaged(archive* reader) {
+    const char* cause = archive_error_string(reader);
+    fail("the archive is damaged or cut off: {}", cause != nullptr ? cause : "unknown cause");
+  }
+
+  std::unique_ptr<File> spool_ = File::temporary();
+  std::vector<Extent> extents_;
+  std::unordered_map<std::string, Extent> by_name_;  // For hard links.
+};
+
+}  // namespace
+
+void Archive::add_name(const char* name, bool is_file) {
+  std::string text = name;
+  std::ranges::replace(text, '\\', '/');
+  const bool listed = is_file && !text.ends_with('/');
+  names_.push_back(listed ? fs::path(text).lexically_normal().relative_path().string() : "");
+}
+
+std::shared_ptr<const Archive> Archive::open(const fs::path& path) {
+  return with_error_prefix(path.string(), [&]() -> std::shared_ptr<const Archive> {
+    const File file(path, O_RDONLY);
+    const std::string start = file.read(0, 4);
+    if (start == "PK\3\4" || start == "PK\5\6") return std::make_shared<Zip>(path);
+
+    const std::unique_ptr<archive, decltype(&archive_read_free)> reader(archive_read_new(), &archive_read_free);
+    archive_read_support_format_tar(reader.get());
+    for (const auto support : {archive_read_support_filter_gzip, archive_read_support_filter_bzip2,
+                               archive_read_support_filter_xz, archive_read_support_filter_zstd}) {
+      support(reader.get());
+    }
+    archive_entry* first = nullptr;
+    if (archive_read_open_fd(reader.get(), file.descriptor(), size_t{1} << 18) != ARCHIVE_OK) return nullptr;
+    const int status = archive_read_next_header(reader.get(), &first);
+    if (status != ARCHIVE_OK && status != ARCHIVE_WARN) return nullptr;
+    return std::make_shared<Tar>(reader.get(), first, file.size());
+  });
+}
+
+}  // namespace vit

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "dataset/sample.h"
+#include "image/image.h"
+
+namespace vit {
+
+struct Unreadable {
+  Sample sample;
+  std::string cause;
+};
+
+/// Decodes every sample, on all threads, sets its two hashes, and calls use(sample, picture), with null for one
+/// that cannot be read. Those are moved out and returned. The rest are sorted by content, so that nothing later depends
+/// on names or listing order. `wanted_side` is as for decode_image.
+std::vector<Unreadable> read_samples(std::vector<Sample>& samples, int64_t wanted_side,
+                                     const std::function<void(const Sample&, const Image*)>& use);
+
+/// The indices of the samples that show the same picture, for each picture that more than one shows.
+std::vector<std::vector<int64_t>> sets_of_copies(std::span<const Sample> samples);
+
+}  // namespace vit

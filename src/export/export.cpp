@@ -1,0 +1,97 @@
+#include "export/export.h"
+
+#include "base/error.h"
+#include "base/random.h"
+#include "export/foreign_writer.h"
+#include "export/onnx.h"
+#include "image/preprocess.h"
+#include "weights/folder_config.h"
+#include "weights/tensor_file.h"
+
+namespace vit {
+namespace {
+
+constexpr auto kConfigFile = "config.json";
+constexpr auto kWeightsHash = "vit_weights";
+
+void require_expressible(const Deployable& deployable, ExportFormat format) {
+  const std::string for_timm = timm_obstacle(deployable);
+  const std::string for_hf = transformers_obstacle(deployable);
+  const bool timm = format == ExportFormat::safetensors;
+  if ((timm ? for_timm : for_hf).empty()) return;
+  const char* other = timm ? " or hf" : " or safetensors";
+  fail<UsageError>("{} cannot express this model's {}; --format onnx{} can", timm ? "timm" : "transformers",
+                   timm ? for_timm : for_hf, (timm ? for_hf : for_timm).empty() ? other : "");
+}
+
+/// Neither library has a temperature, so it goes into the head.
+Arrays calibrated_weights(const Deployable& deployable) {
+  Arrays weights = deployable.weights;
+  for (const Parameter& parameter : deployable.model->parameters) {
+    if (parameter.role == ParameterRole::head)
+      weights[parameter.name] = weights[parameter.name] / deployable.calibration.temperature;
+  }
+  return weights;
+}
+
+void warn_of_other_crops(const Deployable& deployable, CropRounding theirs, const Log& log) {
+  const PreprocessSettings& settings = deployable.preprocess;
+  const ModelSettings& model = deployable.model->settings;
+  const bool odd_margin = (Preprocessor(model, settings).resized_side() - *model.image_size) % 2 != 0;
+  if (settings.crop_rounding == theirs || (settings.resize != Resize::crop && !odd_margin)) return;
+  log.warn(
+      "that library has the other preprocess.crop_rounding, so it crops some pictures one pixel apart; --format onnx "
+      "is exact");
+}
+
+std::string hash_of(const fs::path& file) { return fmt::format("{:016x}", hash_bytes(MappedFile(file).bytes())); }
+
+/// The hash tells an export from a model that was trained further and saved over it, with the same config.
+bool is_unchanged_export(const fs::path& folder) {
+  if (!fs::exists(folder / kConfigFile) || !fs::exists(folder / kWeightFiles[0])) return false;
+  const Json config = Json::parse(read_file(folder / kConfigFile), nullptr, false);
+  return config.contains(kWeightsHash) && config[kWeightsHash] == hash_of(folder / kWeightFiles[0]);
+}
+
+/// An earlier export is replaced; any other model is not.
+void make_room(const fs::path& file, const std::function<bool()>& is_export) {
+  if (fs::exists(file) && !is_export())
+    fail<UsageError>("{} is there already, and is not as vit exported it; remove it, or choose another --out",
+                     file.string());
+  make_folder(fs::absolute(file).parent_path());
+}
+
+}  // namespace
+
+void export_model(const Deployable& deployable, ExportFormat format, const fs::path& path, const Log& log) {
+  if (format == ExportFormat::onnx) {
+    if (path.extension() != ".onnx") fail<UsageError>("{}: an ONNX file's name must end in .onnx", path.string());
+    const std::string bytes = onnx_bytes(deployable);
+    constexpr size_t kThroughProducer = 7;
+    make_room(path, [&] {
+      return fs::is_empty(path) || MappedFile(path).bytes().starts_with(bytes.substr(0, kThroughProducer));
+    });
+    write_file(path, bytes);
+    return;
+  }
+  require_expressible(deployable, format);
+  const bool timm = format == ExportFormat::safetensors;
+  warn_of_other_crops(deployable, timm ? CropRounding::even : CropRounding::down, log);
+  ForeignModel foreign = (timm ? as_timm : as_transformers)(deployable, calibrated_weights(deployable));
+  if (timm && path.extension() == ".safetensors") {
+    make_room(path, [&] {
+      Checkpoint ignored;
+      return fs::is_empty(path) || read_embedded_config(read_tensor_file(path).values, ignored);
+    });
+    write_safetensors(path, {{{"format", "pt"}, {"config", foreign.config.dump()}}, foreign.weights});
+    return;
+  }
+  for (const auto* file : {kConfigFile, kWeightFiles[0]})
+    make_room(path / file, [&] { return is_unchanged_export(path); });
+  write_safetensors(path / kWeightFiles[0], {{{"format", "pt"}}, foreign.weights});
+  foreign.config[kWeightsHash] = hash_of(path / kWeightFiles[0]);
+  write_file(path / kConfigFile, foreign.config.dump(2) + "\n");
+  if (!timm) write_file(path / "preprocessor_config.json", foreign.preprocessor.dump(2) + "\n");
+}
+
+}  // namespace vit

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "base/files.h"
+#include "model/architecture.h"
+#include "task/task.h"
+#include "vit/classifier.h"
+
+namespace vit {
+
+/// All that an export holds. It has no paths, and no hashes of training images.
+struct Deployable {
+  const Architecture* model;
+  Arrays weights;
+  PreprocessSettings preprocess;
+  const Task* task;
+  Calibration calibration;
+
+  const std::vector<std::string>& classes() const { return task->classes().names; }
+};
+
+/// Throws UsageError, with the setting and the formats that can, if `format` cannot express the model.
+void export_model(const Deployable& deployable, ExportFormat format, const fs::path& path, const Log& log);
+
+}  // namespace vit

@@ -1,0 +1,173 @@
+// One emitter for each operation of ops/ops.h, over the model's own layers. ops/plain.cpp is their specification.
+
+#include "export/onnx.h"
+
+#include <nlohmann/json.hpp>
+#include <numbers>
+
+#include "base/parallel.h"
+#include "config/fields.h"
+#include "export/onnx_graph.h"
+#include "image/preprocess.h"
+#include "model/derived.h"
+#include "model/forward.h"
+#include "weights/parameters.h"
+
+namespace vit {
+namespace {
+
+using Integers = std::vector<int64_t>;
+
+constexpr auto kDescription =
+    "An image classifier. Turn the picture upright, lay it on white, and make it RGB, or grey for one channel. Resize "
+    "it, antialiased, with `interpolation`: for `resize` = squash, both sides to `resize_to`; for crop, the shorter "
+    "side, rounding the longer one down; for pad, the longer side, rounding the shorter one to the nearest, and centre "
+    "it (margins rounded down) on a square of `pad_colour`. Cut out the centre square of `image_size`, rounding the "
+    "margins as `crop_rounding` says. Give the bytes as they are: the graph normalises them. `classes` names the "
+    "outputs.";
+
+/// The backend for model/forward.h that writes each operation into a graph.
+class Emitter : public OnnxGraph {
+ public:
+  Emitter(ParameterArrays weights, double temperature) : weights_(std::move(weights)), temperature_(temperature) {}
+
+  Value embed(const Value& pixels, const PatchEmbedding& layer) {
+    std::vector<float> scale;
+    std::vector<float> shift;
+    for (size_t c = 0; std::cmp_less(c, layer.channels); ++c) {
+      const double deviation = layer.stddev[c % layer.stddev.size()];
+      scale.push_back(static_cast<float>(1 / (255 * deviation)));
+      shift.push_back(static_cast<float>(layer.mean[c % layer.mean.size()] / deviation));
+    }
+    Value x = op("Mul", {op("Cast", {pixels}, {{"to", int64_t{kFloat}}}), constant({{layer.channels}, scale})});
+    x = op("Sub", {x, constant({{layer.channels}, shift})});
+    for (const Convolution& step : layer.stem) x = gelu(norm(convolve(x, step.kernel, 2, 1), step.norm));
+    x = op("Reshape", {convolve(x, layer.projection, layer.window, 0), integers({0, -1, layer.projection.outputs})});
+    if (layer.layout.leading > 0) x = op("Pad", {x, integers({0, layer.layout.leading, 0, 0, 0, 0})});
+    return op("Add", {x, constant(token_table(weights_, layer))});
+  }
+
+  Value attention(const Tokens<Value>& x, const Attention& layer) {
+    const int64_t width = layer.projection.outputs;
+    const auto asking = [&](const Value& all) { return layer.queries == Queries::all ? all : tokens(all, 0, 1); };
+    const auto heads = [&](const Value& input, int64_t part, const Integers& order) {
+      const Value projected = linear(input, layer.qkv, {part * width, width});
+      return op("Transpose", {op("Reshape", {projected, integers({0, 0, layer.heads, width / layer.heads})})},
+                {{"perm", order}});
+    };
+    const Value normed = norm(x.values, layer.norm);
+    const Value scores = op("MatMul", {heads(asking(normed), 0, {0, 2, 1, 3}), heads(normed, 1, {0, 2, 3, 1})});
+    const Value weights = op("Softmax", {op("Mul", {scores, scalar(layer.scale)})});
+    Value context = op("MatMul", {weights, heads(normed, 2, {0, 2, 1, 3})});
+    context = op("Reshape", {op("Transpose", {context}, {{"perm", Integers{0, 2, 1, 3}}}), integers({0, 0, width})});
+    return add_branch(asking(x.values), linear(context, layer.projection), layer.branch);
+  }
+
+  Value mlp(const Tokens<Value>& x, const Mlp& layer) {
+    const Value hidden = activate(linear(norm(x.values, layer.norm), layer.up), layer.activation);
+    return add_branch(x.values, linear(hidden, layer.down), layer.branch);
+  }
+
+  Value norm(const Value& x, const Norm& layer) {
+    return op("LayerNormalization", {x, parameter(layer.weight), parameter(layer.bias)},
+              {{"epsilon", static_cast<float>(layer.eps)}});
+  }
+
+  Value first_tokens(const Tokens<Value>& x, int64_t count) { return op("Flatten", {tokens(x.values, 0, count)}); }
+
+  Value patch_mean(const Tokens<Value>& x) {
+    return op("ReduceMean", {tokens(x.values, x.layout.leading, x.layout.tokens())},
+              {{"axes", Integers{1}}, {"keepdims", int64_t{0}}});
+  }
+
+  Value side_by_side(const Value& left, const Value& right) {
+    return op("Concat", {left, right}, {{"axis", int64_t{1}}});
+  }
+
+  /// With the temperature folded in.
+  Value head(const Value& features, const Head& layer) {
+    const auto [weight, bias] = head_as_one(weights_, layer);
+    return op("Add", {times(features, weight / temperature_), constant(bias / temperature_)});
+  }
+
+ private:
+  Value parameter(ParameterId id) { return constant(weights_[id]); }
+
+  Value tokens(const Value& x, int64_t first, int64_t end) {
+    return op("Slice", {x, integers({first}), integers({end}), integers({1})});
+  }
+
+  Value times(const Value& x, const Array& weight) { return op("MatMul", {x, constant(weight.permuted({1, 0}))}); }
+
+  Value linear(const Value& x, const Linear& layer, Range outputs) {
+    const auto part = [&](ParameterId id) {
+      return weights_[id].slice(0, outputs.first, outputs.first + outputs.count);
+    };
+    const Value product = times(x, part(layer.weight));
+    return layer.bias ? op("Add", {product, constant(part(*layer.bias))}) : product;
+  }
+
+  Value linear(const Value& x, const Linear& layer) { return linear(x, layer, {0, layer.outputs}); }
+
+  Value activate(const Value& x, Activation activation) {
+    switch (activation) {
+      case Activation::gelu:
+        return gelu(x);
+      case Activation::relu:
+        return op("Relu", {x});
+    }
+    unreachable();
+  }
+
+  /// In the form that runtimes recognise and fuse.
+  Value gelu(const Value& x) {
+    const Value twice_cdf = op("Add", {op("Erf", {op("Div", {x, scalar(std::numbers::sqrt2)})}), scalar(1)});
+    return op("Mul", {op("Mul", {x, twice_cdf}), scalar(0.5)});
+  }
+
+  /// Channels last, in and out.
+  Value convolve(const Value& x, const Linear& layer, int64_t stride, int64_t padding) {
+    std::vector inputs{op("Transpose", {x}, {{"perm", Integers{0, 3, 1, 2}}}), parameter(layer.weight)};
+    if (layer.bias) inputs.push_back(parameter(*layer.bias));
+    const Value result = op("Conv", inputs,
+                            {{"kernel_shape", Integers(2, weights_[layer.weight].size(3))},
+                             {"strides", Integers(2, stride)},
+                             {"pads", Integers(4, padding)}});
+    return op("Transpose", {result}, {{"perm", Integers{0, 2, 3, 1}}});
+  }
+
+  Value add_branch(const Value& x, const Value& value, const Branch& branch) {
+    return op("Add", {x, branch.layer_scale ? op("Mul", {value, parameter(*branch.layer_scale)}) : value});
+  }
+
+  ParameterArrays weights_;
+  double temperature_;
+};
+
+std::map<std::string, std::string> metadata_of(const Deployable& deployable) {
+  const ModelSettings& settings = deployable.model->settings;
+  const Preprocessor preprocessor(settings, deployable.preprocess);
+  const Json words = to_json({.preprocess = deployable.preprocess})["preprocess"];
+  return {{"classes", Json(deployable.classes()).dump()},
+          {"image_size", std::to_string(*settings.image_size)},
+          {"resize", words["resize"]},
+          {"resize_to", std::to_string(preprocessor.resized_side())},
+          {"interpolation", words["interpolation"]},
+          {"crop_rounding", words["crop_rounding"]},
+          {"pad_colour", Json(preprocessor.pad_colour()).dump()}};
+}
+
+}  // namespace
+
+std::string onnx_bytes(const Deployable& deployable) {
+  const Architecture& model = *deployable.model;
+  const PatchEmbedding& input = model.embedding;
+  Emitter graph({model, deployable.weights}, deployable.calibration.temperature);
+  const OnnxGraph::Value pixels =
+      graph.input("pixels", OnnxGraph::kUint8, {input.image_height(), input.image_width(), input.channels});
+  const auto [last_operator, name] = deployable.task->onnx_output();
+  graph.output(name, graph.op(last_operator, {Forward(model, graph).outputs(pixels)}), {model.outputs});
+  return graph.model(kDescription, metadata_of(deployable));
+}
+
+}  // namespace vit

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "flows/training.h"
+
+namespace vit {
+
+/// Adapts a pretrained model: one frozen pass and a cross-validated head, then a fine-tune of the last blocks where
+/// there is room to gain, which is kept only if held-out training images say that it is better.
+Outcome adapt(const Run& run, Model& model, ImageLoader& images);
+
+}  // namespace vit

@@ -1,0 +1,180 @@
+#include "flows/audit.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+
+#include "base/error.h"
+#include "dataset/dataset.h"
+#include "dataset/reading.h"
+#include "flows/gpu_encoders.h"
+#include "flows/plan.h"
+#include "flows/run_config.h"
+#include "metrics/class_scorer.h"
+#include "predict/predictor.h"
+#include "report/audit_page.h"
+#include "report/page.h"
+#include "store/locate.h"
+#include "train/logistic_regression.h"
+#include "weights/positions.h"
+
+namespace vit {
+namespace {
+
+constexpr int64_t kTinyClass = 10;
+/// A label is listed if another class is at least this likely, as a share of its own probability.
+constexpr float kLeastDoubt = 0.25F;
+constexpr int64_t kDecodedSide = 112;  // Plenty for a perceptual hash.
+
+class Auditor {
+ public:
+  Auditor(Config config, const Machine& machine, const Context& context)
+      : config_(std::move(config)),
+        machine_(machine),
+        context_(&context),
+        task_(make_task(TaskKind::multiclass, configured_classes(config_.settings.data))) {
+    result_.root = config_.settings.data.path;
+  }
+
+  AuditFindings run() {
+    find_images();
+    // A model that cannot be had is better known before all the images are read.
+    const auto backbone = open_backbone();
+    read_images();
+    list_duplicates();
+    list_tiny_classes();
+    if (backbone && task_->outputs() > 1) list_suspects(features(*backbone));
+    return std::move(result_);
+  }
+
+ private:
+  void find_images() {
+    const DataSettings& settings = config_.settings.data;
+    Dataset dataset(settings.path, settings, task_->classes().spellings(), context_->log);
+    Part train = dataset.first_of({Split::train});
+    task_->learn_from(train, settings);
+    samples_ = std::move(train.samples);
+    std::vector<Part> others;
+    dataset.expect(task_->classes().spellings());
+    for (const Split split : {Split::val, Split::test}) {
+      if (!dataset.has(Split::train)) break;
+      if (auto part = dataset.labelled_part(split)) others.push_back(std::move(*part));
+    }
+    if (!settings.eval_path.empty())
+      others.push_back(Dataset(settings.eval_path, settings, task_->classes().spellings(), context_->log).everything());
+    for (size_t i = 0; i < others.size(); ++i) {
+      task_->assign_targets(others[i], settings.list_numbers);
+      for (Sample& sample : others[i].samples) {
+        sample.part = i + 1;
+        samples_.push_back(std::move(sample));
+      }
+    }
+  }
+
+  std::unique_ptr<Predictor> open_backbone() const {
+    if (config_.settings.model.pretrained.empty()) {
+      context_->log.warn("the config names no pretrained model, so the labels are not checked");
+      return nullptr;
+    }
+    const std::string& name = config_.settings.model.pretrained;
+    const ModelFile file(locate_model(name, *context_));
+    Checkpoint backbone = file.read(config_, context_->log);
+    Config sized = config_;
+    sized.adopt(backbone.config, name);
+    const int64_t trained_grid = grid_of_positions(backbone.weights, sized.settings.model);
+    sized.settings = plan_input(sized.settings, samples_, std::min(trained_grid, kUsualGrid), {});
+    return std::make_unique<Predictor>(file, std::move(backbone), sized, machine_, upload_model);
+  }
+
+  void read_images() {
+    StageProgress progress(*context_, "Reading images", std::ssize(samples_));
+    const auto unreadable =
+        read_samples(samples_, kDecodedSide, [&](const Sample&, const Image*) { progress.advance(1); });
+    for (const auto& [sample, cause] : unreadable) result_.audit.unreadable.push_back({sample.source.path, cause});
+    result_.audit.images = std::ssize(samples_);
+    result_.audit.classes = std::ssize(task_->classes().names);
+  }
+
+  /// Keeps the sample for the page, and returns its path.
+  std::string named(Sample sample) {
+    sample.label = task_->label_of(sample);
+    return result_.samples.emplace(sample.source.path, sample).first->first;
+  }
+
+  void list_duplicates() {
+    std::vector<Duplicates>& sets = result_.audit.duplicates;
+    for (const std::vector<int64_t>& copies : sets_of_copies(samples_)) {
+      const auto differ = [&](const auto& property) {
+        return std::ranges::any_of(copies,
+                                   [&](int64_t i) { return property(samples_[i]) != property(samples_[copies[0]]); });
+      };
+      Duplicates set{.exact = !differ(std::mem_fn(&Sample::hash)),
+                     .across_classes = differ(class_of),
+                     .across_splits = differ(std::mem_fn(&Sample::part))};
+      for (const int64_t i : copies) set.paths.push_back(named(samples_[i]));
+      std::ranges::sort(set.paths);
+      sets.push_back(std::move(set));
+    }
+    std::ranges::sort(sets, {}, [](const Duplicates& set) {
+      return std::tuple(!set.across_classes, !set.across_splits, set.paths[0]);
+    });
+  }
+
+  void list_tiny_classes() {
+    std::vector<int64_t> sizes(task_->classes().names.size());
+    for (const Sample& sample : samples_) sizes[class_of(sample)] += sample.part == 0 ? 1 : 0;
+    for (size_t c = 0; c < sizes.size(); ++c) {
+      if (sizes[c] < kTinyClass) result_.audit.tiny_classes.push_back({task_->classes().names[c], sizes[c]});
+    }
+  }
+
+  Tensor features(const Predictor& backbone) {
+    StageProgress progress(*context_, "Checking labels", std::ssize(samples_));
+    return tensor_of(backbone.features(backbone.reading(samples_), &progress).rows);
+  }
+
+  void list_suspects(const Tensor& features) {
+    const Tensor odds = probabilities_despite_wrong_labels(features, samples_, result_.audit.classes);
+    result_.audit.labels_checked = odds.defined();
+    if (!odds.defined()) {
+      context_->log.warn("there are too few images to check their labels");
+      return;
+    }
+    const Array rows = array_of(odds);
+    std::vector<std::pair<double, SuspectLabel>> ranked;
+    for (int64_t i = 0; i < std::ssize(samples_); ++i) {
+      const auto row = rows.row(i);
+      const int64_t given = class_of(samples_[i]);
+      int64_t best = given == 0 ? 1 : 0;
+      for (int64_t c = 0; c < std::ssize(row); ++c) best = c != given && row[c] > row[best] ? c : best;
+      // A uniform row says only that no head knew the class.
+      if (row[best] <= kLeastDoubt * row[given] || row[best] == row[given]) continue;
+      ranked.push_back({row[given] - row[best],
+                        {named(samples_[i]), task_->classes().names[given], task_->classes().names[best], row[best]}});
+    }
+    std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
+    for (auto& [margin, suspect] : ranked) result_.audit.suspect_labels.push_back(std::move(suspect));
+  }
+
+  Config config_;
+  Machine machine_;
+  const Context* context_;
+  std::unique_ptr<Task> task_;
+  std::vector<Sample> samples_;
+  AuditFindings result_;
+};
+
+}  // namespace
+
+Audit run_audit(const AuditOptions& options, const Context& context) {
+  if (!options.report.empty()) check_page_name(options.report);
+  const auto any_gpu = [&](const GpuRequest& request) { return find_gpu(request, 0, context.log); };
+  const Machine machine = choose_machine(options.runtime, any_gpu, context.log);
+  const ThreadLimit limit(machine.threads);
+  at::set_num_threads(machine.threads);
+  AuditFindings findings = Auditor(run_config(options.config, ""), machine, context).run();
+  if (!options.report.empty())
+    write_file(options.report, audit_page(findings, "Audit of " + findings.root.filename().string()));
+  return std::move(findings.audit);
+}
+
+}  // namespace vit

@@ -1,0 +1,163 @@
+#include "flows/plan.h"
+
+#include <bit>
+#include <cmath>
+
+namespace vit {
+namespace {
+
+/// With `epochs: auto` and no adaptation, the time limit ends the run long before this.
+constexpr int64_t kUnboundedEpochs = 10'000;
+
+/// Per thread. More tokens would push a layer's activations out of the last cache, and fewer would not repay reading
+/// the weights and writing their gradients.
+constexpr int64_t kMicroBatchBytes = int64_t{128} << 20;
+constexpr int64_t kMicroBatchTokens = 4096;
+
+/// A trained block costs its forward pass and twice that backward.
+constexpr double kTrainingCost = 3;
+/// A last block that serves the class token alone costs about a tenth of another.
+constexpr double kLastBlockSaving = 0.9;
+/// More blocks are tuned only while each still gets this many epochs.
+constexpr double kEpochsWanted = 3.5;
+/// With this budget in passes, half a pass is left for the last block, which is worth a try even for few epochs.
+constexpr double kPassesForOneBlock = 1.5;
+/// With fewer images in a class, the last block alone does as well as several, in a fraction of their time.
+constexpr int64_t kImagesForMoreBlocks = 100;
+/// With fewer patches in a view, too many views would miss what the class depends on.
+constexpr int64_t kFewestPatches = 64;
+/// The rest of a time limit is left for fitting the head.
+constexpr double kShareForPasses = 0.9;
+/// However short the time, so many of the images are trained on.
+constexpr double kLeastTrainShare = 0.02;
+
+double ratio(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
+
+int64_t product_bytes(const Machine& machine) { return machine.precision == Precision::bf16 ? 2 : 4; }
+
+/// A large set has steps to spare, and is not learned by heart once its augmentation fades.
+void fit_to_set_size(int64_t images, Settings& settings) {
+  if (settings.train.batch_size == kAuto)
+    settings.train.batch_size = std::bit_floor(static_cast<uint32_t>(std::clamp(std::sqrt(images), 32.0, 256.0)));
+  if (settings.augment.fade_epochs == kAuto) settings.augment.fade_epochs = std::min<int64_t>(10, images / 5000);
+}
+
+int64_t choose_micro_batch(const Settings& settings, int64_t trained_blocks, const Machine& machine) {
+  if (settings.train.micro_batch != kAuto) return *settings.train.micro_batch;
+  if (machine.gpu) return *settings.train.batch_size;
+  const ModelSettings& s = settings.model;
+  const int64_t tokens = layout_of(s).tokens();
+  const int64_t bytes_per_token =
+      8 * s.embed_dim + product_bytes(machine) * (4 * s.embed_dim + s.hidden_dim() + s.num_heads * tokens);
+  const int64_t whole_blocks = trained_blocks - (s.pool == Pool::class_token ? 1 : 0);
+  const int64_t most_tokens =
+      std::min(kMicroBatchTokens, kMicroBatchBytes / std::max<int64_t>(1, whole_blocks * bytes_per_token));
+  return machine.threads * std::max<int64_t>(1, most_tokens / tokens);
+}
+
+/// What an adaptation can afford, counted in frozen passes over the training images.
+class Budget {
+ public:
+  Budget(const Settings& settings, const Situation& situation)
+      : settings_(&settings), layout_(layout_of(settings.model)), images_(situation.train_images) {
+    const int64_t bytes_per_image = layout_.tokens() * settings.model.embed_dim * product_bytes(situation.machine);
+    room_ = (settings.data.cache_mb << 20) / bytes_per_image;
+    // Pixels beyond the usual come out of the budget.
+    passes_ = settings.adapt.passes * std::min(1.0, std::pow(ratio(kUsualGrid, layout_.rows), 2));
+    if (settings.train.time_limit.value > 0 && !situation.resuming) {
+      const double seconds_left = settings.train.time_limit.value - situation.seconds_so_far;
+      const double affordable_images = kShareForPasses * seconds_left / situation.seconds_per_image();
+      passes_ = (affordable_images - static_cast<double>(situation.eval_images)) / static_cast<double>(images_);
+      train_share_ = std::clamp(passes_, kLeastTrainShare, 1.0);
+    }
+  }
+
+  double passes() const { return passes_; }
+  double train_share() const { return train_share_; }
+
+  /// Of fine-tuning so many blocks, after the one frozen pass.
+  double epochs_for(int64_t blocks) const { return std::max(0.0, passes_ - 1) / epoch_cost(blocks); }
+  bool allows_enough_epochs(int64_t blocks) const { return kEpochsWanted * epoch_cost(blocks) <= passes_ - 1 + 1e-9; }
+
+  TokenReuse reuse_for(int64_t blocks) const {
+    const int64_t frozen = settings_->model.depth - blocks;
+    if (!settings_->adapt.reuse_activations || frozen == 0) return {};
+    const auto wanted = static_cast<int64_t>(settings_->adapt.patch_share * static_cast<double>(layout_.patches));
+    return {frozen, room_, std::min(layout_.patches, std::max(wanted, kFewestPatches))};
+  }
+
+ private:
+  double epoch_cost(int64_t blocks) const {
+    const double saved = settings_->model.pool == Pool::class_token ? kLastBlockSaving : 0;
+    const double trained =
+        (static_cast<double>(blocks) - saved) / (static_cast<double>(settings_->model.depth) - saved);
+    const TokenReuse reuse = reuse_for(blocks);
+    if (reuse.blocks == 0) return kTrainingCost * trained + 1 - trained;
+    const double seen = ratio(layout_.leading + reuse.patches_in_view, layout_.tokens());
+    const double kept = std::min(1.0, ratio(room_, images_));
+    return kTrainingCost * trained * seen + (1 - trained) * (1 - kept);
+  }
+
+  const Settings* settings_;
+  Layout layout_;
+  int64_t images_;
+  int64_t room_;  // For so many images' tokens.
+  double passes_;
+  double train_share_ = 1;
+};
+
+int64_t choose_blocks(const Settings& settings, const Budget& budget, const Situation& situation) {
+  if (settings.adapt.blocks != kAuto) return *settings.adapt.blocks;
+  if (settings.train.freeze_blocks > 0) return settings.model.depth - settings.train.freeze_blocks;
+
+  const bool asked_for = settings.train.epochs != kAuto;
+  const bool affordable = budget.allows_enough_epochs(1) || budget.passes() >= kPassesForOneBlock;
+  if (!asked_for && !affordable) return 0;
+
+  const bool has_time_to_fill = settings.train.time_limit.value > 0;
+  const bool has_large_classes = situation.train_images >= kImagesForMoreBlocks * situation.outputs;
+  if (!has_time_to_fill && !has_large_classes) return 1;
+
+  int64_t blocks = 1;
+  while (blocks < settings.model.depth && budget.allows_enough_epochs(blocks + 1)) ++blocks;
+  return blocks;
+}
+
+double choose_fine_tune_epochs(const Settings& settings, const Budget& budget) {
+  if (settings.train.epochs != kAuto) return static_cast<double>(*settings.train.epochs);
+  if (settings.train.time_limit.value > 0) return kMostFineTuneEpochs;
+  return std::min<double>(kMostFineTuneEpochs, budget.epochs_for(*settings.adapt.blocks));
+}
+
+FineTune choose_fine_tune(const Settings& settings, bool resuming) {
+  if (settings.adapt.blocks == 0 || settings.train.epochs == 0) return FineTune::never;
+  const bool decided_already = settings.train.epochs != kAuto || resuming;
+  return decided_already ? FineTune::always : FineTune::where_it_can_gain;
+}
+
+}  // namespace
+
+Plan plan_training(Settings settings, const Situation& situation) {
+  fit_to_set_size(situation.train_images, settings);
+  Plan plan{.epochs = static_cast<double>(settings.train.epochs.value_or(kUnboundedEpochs)),
+            .scoring_cost = 0.4};  // A forward pass is a third of a step, and it must read the images too.
+  int64_t frozen_blocks = settings.train.freeze_blocks;
+  if (settings.adapt.enabled) {
+    const Budget budget(settings, situation);
+    settings.adapt.blocks = choose_blocks(settings, budget, situation);
+    frozen_blocks = settings.model.depth - *settings.adapt.blocks;
+    plan.train_share = budget.train_share();
+    plan.scoring_cost = 1;  // It goes through the frozen blocks too.
+    plan.fine_tune = choose_fine_tune(settings, situation.resuming);
+    if (plan.fine_tune != FineTune::never) {
+      plan.epochs = choose_fine_tune_epochs(settings, budget);
+      plan.reuse = budget.reuse_for(*settings.adapt.blocks);
+    }
+  }
+  plan.first_trained_layer = frozen_blocks == 0 ? 0 : frozen_blocks + 1;  // The embedding goes with the first block.
+  plan.micro_batch = choose_micro_batch(settings, settings.model.depth - frozen_blocks, situation.machine);
+  plan.settings = std::move(settings);
+  return plan;
+}
+
+}  // namespace vit

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/context.h"
+#include "vit/train.h"
+
+namespace vit {
+
+/// `vit train`: joins the other processes, finds or makes the run's folder, and trains in it unless it is finished.
+TrainResult run_training(const TrainOptions& options, const Context& caller);
+
+}  // namespace vit

@@ -1,0 +1,30 @@
+#include "flows/run_config.h"
+
+#include "base/error.h"
+#include "store/run_folder.h"
+
+namespace vit {
+
+Config run_config(const ConfigOptions& options, const std::string& started_run) {
+  const std::string saved = started_run.empty() ? "" : (fs::path(started_run) / kConfigFile).string();
+  Config config = read_config(options, saved.empty() ? "recipe:default.yaml" : saved);
+  Settings& settings = config.settings;
+  for (std::string* path : {&settings.data.path, &settings.data.eval_path}) {
+    if (!path->empty()) *path = absolute_path(*path);
+  }
+  // The link `runs/latest` will have moved by the time that the run is resumed.
+  if (std::string& weights = settings.model.pretrained; fs::exists(weights)) {
+    weights = fs::is_directory(weights)
+                  ? fs::canonical(weights)
+                  : fs::canonical(fs::absolute(weights).parent_path()) / fs::path(weights).filename();
+  }
+  if (!saved.empty()) {
+    const Settings started = read_config({saved}).settings;
+    if (settings.data.path.empty()) settings.data.path = started.data.path;
+    config.continue_run(started, started_run);
+  }
+  if (settings.data.path.empty()) fail<UsageError>("there is no training data: give DATA, or data.path in the config");
+  return config;
+}
+
+}  // namespace vit

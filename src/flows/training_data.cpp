@@ -1,0 +1,132 @@
+#include "flows/training_data.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "dataset/dataset.h"
+#include "dataset/reading.h"
+#include "dataset/split.h"
+
+namespace vit {
+namespace {
+
+/// A few bad files never stop a run, however small the set.
+constexpr int64_t kAlwaysTolerated = 3;
+constexpr int64_t kNamedBeforeStopping = 10;
+
+std::optional<Part> given_evaluation(Dataset& dataset, const DataSettings& settings, const Classes& classes,
+                                     const Log& log) {
+  if (!settings.eval_path.empty())
+    return Dataset(settings.eval_path, settings, classes.spellings(), log).first_of({Split::val, Split::test});
+  dataset.expect(classes.spellings());
+  return dataset.labelled_part(dataset.has(Split::val) ? Split::val : Split::test);
+}
+
+/// Returns how many it dropped.
+int64_t read_images(std::vector<Sample>& samples, const Preprocessor& preprocessor, double tolerated_share,
+                    ImageCache& cache, StageProgress& progress, const Log& log) {
+  const size_t all = samples.size();
+  const auto unreadable =
+      read_samples(samples, preprocessor.wanted_side(), [&](const Sample& sample, const Image* picture) {
+        if (picture != nullptr) cache.admit(sample, *picture, preprocessor);
+        progress.advance(1);
+      });
+  const auto count = std::ssize(unreadable);
+  const bool too_many =
+      count > kAlwaysTolerated && static_cast<double>(count) > tolerated_share * static_cast<double>(all);
+  for (const auto& [sample, cause] : unreadable | std::views::take(too_many ? kNamedBeforeStopping : count))
+    log.warn("skipping {}: {}", sample.source.path, cause);
+  if (samples.empty() && too_many)
+    fail("none of the {} images can be read. A list's paths start from its folder or the working folder", all);
+  if (too_many)
+    fail("{} of {} images cannot be read. Mend them, or raise data.max_unreadable to train on the rest", count, all);
+  return count;
+}
+
+void warn_of_twins(TrainingData& data, const Log& log) {
+  const auto train = std::ssize(data.train);
+  data.train.insert(data.train.end(), data.eval.begin(), data.eval.end());
+  std::vector<std::string> twins;
+  for (const std::vector<int64_t>& copies : sets_of_copies(data.train)) {
+    for (const int64_t i : copies) {
+      if (i >= train && std::ranges::min(copies) < train) twins.push_back(data.train[i].source.path);
+    }
+  }
+  data.train.resize(train);
+  if (twins.empty()) return;
+  log.warn("{} evaluation images are copies of training images, which flatters the score; `vit audit` shows them: {}",
+           twins.size(), first_few(twins, 1));
+}
+
+/// `samples` are sorted by content.
+void warn_of_contradictions(const std::vector<Sample>& samples, const Log& log) {
+  std::vector<std::string> paths;
+  for (size_t i = 1; i < samples.size(); ++i) {
+    if (samples[i].hash == samples[i - 1].hash && samples[i].target != samples[i - 1].target)
+      paths.push_back(samples[i].source.path);
+  }
+  if (!paths.empty())
+    log.warn("these images are in another class too; `vit audit` shows them: {}", first_few(paths, 1));
+}
+
+}  // namespace
+
+int64_t TrainingData::fingerprint() const {
+  uint64_t sum = 0;
+  for (const Sample& sample : train) sum += mix(sample.hash, hash_bytes(task->label_of(sample), sample.stratum));
+  return static_cast<int64_t>(sum >> 1);
+}
+
+std::vector<uint64_t> TrainingData::train_hashes() const {
+  std::vector<uint64_t> hashes;
+  hashes.reserve(train.size());
+  for (const Sample& sample : train) hashes.push_back(sample.hash);
+  return hashes;
+}
+
+TrainingData find_training_data(const DataSettings& settings, const Log& log) {
+  TrainingData data{make_task(settings.task, configured_classes(settings))};
+  Dataset dataset(settings.path, settings, data.task->classes().spellings(), log);
+  Part train = dataset.first_of({Split::train});
+  data.task->learn_from(train, settings);
+  data.train = std::move(train.samples);
+  data.task->require_learnable(data.train, settings.path);
+  if (!dataset.has(Split::train) && settings.eval_path.empty()) return data;
+  if (auto eval = given_evaluation(dataset, settings, data.task->classes(), log)) {
+    data.task->assign_targets(*eval, settings.list_numbers);
+    log.info("Reporting on {}", eval->origin);
+    data.eval = std::move(eval->samples);
+  }
+  return data;
+}
+
+void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache, const Context& context) {
+  const Log& log = context.log;
+  const bool given = !data.eval.empty();
+  const Preprocessor plain(settings.model, settings.preprocess);
+  const Preprocessor for_training = settings.adapt.enabled ? plain : plain.for_augmentation(settings.augment);
+  const double tolerated = settings.data.max_unreadable;
+  StageProgress progress(context, "Reading images", std::ssize(data.train) + std::ssize(data.eval));
+  data.skipped = read_images(data.eval, plain, tolerated, cache, progress, log);
+  data.skipped += read_images(data.train, for_training, tolerated, cache, progress, log);
+  data.task->require_learnable(data.train, settings.data.path);
+
+  warn_of_contradictions(data.train, log);
+  data.task->warn_of_gaps(data.train, /*to_be_split=*/!given, log);
+  if (given) {
+    warn_of_twins(data, log);
+    return;
+  }
+  data.eval = split_off(data.train, settings.data.eval_fraction, stream_key(settings.data.split_seed, Purpose::split));
+  if (data.eval.empty() && settings.data.eval_fraction > 0)
+    log.warn("too few images to set any aside, so there will be no accuracy");
+}
+
+std::vector<Sample> hold_out(std::vector<Sample>& samples, const Settings& settings) {
+  return split_off(samples, settings.train.holdout_fraction, stream_key(settings.data.split_seed, Purpose::holdout));
+}
+
+}  // namespace vit

@@ -1,0 +1,58 @@
+#include <png.h>
+
+#include <cstring>
+
+#include "base/error.h"
+#include "image/codecs.h"
+
+namespace vit::codecs {
+namespace {
+
+[[noreturn]] void on_error(png_structp /*png*/, png_const_charp message) { fail("unreadable PNG: {}", message); }
+
+void on_read(png_structp png, png_bytep out, size_t count) {
+  auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
+  if (rest.size() < count) cut_off();
+  std::memcpy(out, rest.data(), count);
+  rest.remove_prefix(count);
+}
+
+struct Reader {
+  Reader() = default;
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+  ~Reader() { png_destroy_read_struct(&png, &info, nullptr); }
+
+  png_structp png =
+      png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, on_error, [](png_structp, png_const_charp) {});
+  png_infop info = png_create_info_struct(png);
+};
+
+}  // namespace
+
+Decoded decode_png(std::string_view bytes) {
+  const Reader reader;
+  png_structp png = reader.png;
+  png_set_read_fn(png, &bytes, on_read);
+  png_read_info(png, reader.info);
+  const int64_t width = png_get_image_width(png, reader.info);
+  const int64_t height = png_get_image_height(png, reader.info);
+  check_size(width, height);
+  png_set_expand(png);
+  png_set_scale_16(png);
+  png_set_gray_to_rgb(png);
+  const int passes = png_set_interlace_handling(png);
+  png_read_update_info(png, reader.info);
+
+  Decoded result{Image::make(width, height, png_get_channels(png, reader.info))};
+  for (int64_t row = 0; row < passes * height; ++row) png_read_row(png, result.image.at(0, row % height), nullptr);
+  png_read_end(png, reader.info);
+  png_bytep exif = nullptr;
+  png_uint_32 size = 0;
+  if (png_get_eXIf_1(png, reader.info, &size, &exif) != 0) {
+    result.orientation = exif_orientation({reinterpret_cast<const char*>(exif), size});
+  }
+  return result;
+}
+
+}  // namespace vit::codecs

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "model/layers.h"
+#include "ops/tensors.h"
+#include "runtime/machine.h"
+
+// The two backends for model/forward.h that have gradients. Tokens are fp32 [images, tokens, width].
+
+namespace vit::ops {
+
+/// How one forward pass runs.
+struct Pass {
+  Precision precision = Precision::fp32;  ///< Not int8.
+  /// One random key per image when training. Without them there is no dropout.
+  std::vector<uint64_t> noise_keys;
+  bool plain_only = false;
+};
+
+inline bool is_tuned(c10::Device device, const Pass& pass) { return device.is_cpu() && !pass.plain_only; }
+
+/// The tuned backend's copies of a weight matrix, renewed when the weight changes.
+struct PackedCopies;
+
+/// A model's parameters, by ParameterId: fp32, with convolutions' kernels channels last.
+class Weights {
+ public:
+  ParameterId add(Tensor tensor);
+
+  const Tensor& operator[](ParameterId id) const { return tensors_.at(id); }
+  /// Undefined for none.
+  Tensor optional(std::optional<ParameterId> id) const { return id ? tensors_.at(*id) : Tensor(); }
+  PackedCopies& packed_copies(ParameterId id) const { return *packed_.at(id); }
+
+  // For model/derived.h.
+  static Tensor concatenate(const std::vector<Tensor>& parts, int64_t axis);
+  static Tensor pad(const Tensor& tensor, int64_t axis, int64_t before, int64_t after);
+
+ private:
+  std::vector<Tensor> tensors_;
+  std::vector<std::shared_ptr<PackedCopies>> packed_;
+};
+
+/// To be called after writing to a weight behind autograd's back, as fused optimisers do.
+void mark_changed(const Tensor& weight);
+
+/// What follows the blocks is too little work to tune, so both backends leave it to ATen.
+class Backend {
+ public:
+  using Value = Tensor;
+
+  Backend(const Weights& all_weights, const Pass& this_pass) : weights(&all_weights), pass(&this_pass) {}
+
+  Tensor norm(const Tensor& x, const Norm& layer) const;
+  static Tensor first_tokens(const Tokens<Tensor>& x, int64_t count);
+  static Tensor patch_mean(const Tokens<Tensor>& x);
+  static Tensor side_by_side(const Tensor& left, const Tensor& right);
+  Tensor head(const Tensor& features, const Head& layer) const;
+
+ protected:
+  static void check_images(const Tensor& images, const PatchEmbedding& layer);
+  static void check_tokens(const char* operation, const Tokens<Tensor>& x, int64_t width);
+
+  const Weights* weights;
+  const Pass* pass;
+};
+
+/// ATen's own operations, on any device. This is the specification of every other backend.
+class Plain : public Backend {
+ public:
+  using Backend::Backend;
+
+  Tensor embed(const Tensor& images, const PatchEmbedding& layer) const;
+  Tensor attention(const Tokens<Tensor>& x, const Attention& layer) const;
+  Tensor mlp(const Tokens<Tensor>& x, const Mlp& layer) const;
+
+ private:
+  Tensor lowered(const Tensor& tensor) const;
+  Tensor linear(const Tensor& x, const Linear& layer) const;
+  Tensor convolve(const Tensor& x, const Linear& layer, int64_t stride, int64_t padding) const;
+  Tensor drop(const Tensor& x, const Dropout& dropout) const;
+  Tensor add_branch(const Tensor& x, Tensor value, const Branch& branch) const;
+};
+
+/// The kernels, joined to autograd. For the CPU.
+class Tuned : public Backend {
+ public:
+  using Backend::Backend;
+
+  Tensor embed(const Tensor& images, const PatchEmbedding& layer) const;
+  Tensor embed_and_attend(const Tensor& images, const PatchEmbedding& embedding, const Attention& layer) const;
+  Tensor attention(const Tokens<Tensor>& x, const Attention& layer) const;
+  Tensor mlp(const Tokens<Tensor>& x, const Mlp& layer) const;
+};
+
+}  // namespace vit::ops

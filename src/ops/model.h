@@ -1,0 +1,67 @@
+#pragma once
+
+#include "model/forward.h"
+#include "ops/backend.h"
+#include "runtime/extract.h"
+
+namespace vit {
+
+/// Images, or tokens that some of the blocks have already seen.
+struct Inputs {
+  Tensor values;
+  std::optional<Layout> layout;  ///< Nothing for images: uint8 [images, height, width, channels].
+  int64_t first_block = 0;       ///< The one that tokens enter.
+
+  Inputs part(Range images) const { return {values.narrow(0, images.first, images.count), layout, first_block}; }
+};
+
+/// An architecture with its weights as tensors: for training, and for a GPU.
+class Model {
+ public:
+  using Observer = Forward<ops::Plain>::Observer;
+
+  /// Copies the weights, and is as strict as ParameterArrays.
+  Model(Architecture architecture, const Arrays& weights, c10::Device device = at::kCPU);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+  ~Model() = default;
+
+  const Architecture& architecture() const { return architecture_; }
+  c10::Device device() const { return weights_[0].device(); }
+  const Tensor& tensor(ParameterId id) const { return weights_[id]; }
+
+  /// The live tensors, by timm's names.
+  StateDict state_dict() const;
+  /// In place, since optimisers hold on to the tensors.
+  void assign(const Arrays& weights);
+  /// Makes the outputs `features * weight^T + bias`, whichever way the head is stored.
+  void set_head(const Tensor& weight, const Tensor& bias);
+
+  /// Trains everything from this layer up, and nothing below.
+  void train_from_layer(int64_t layer);
+  std::vector<ParameterId> trained_parameters() const;
+
+  /// Returns use(forward), on the backend that suits the device and the pass.
+  template <class Use>
+  auto with_forward(const ops::Pass& pass, const Use& use, const Observer& observer = {}) const {
+    if (is_tuned(device(), pass)) {
+      ops::Tuned backend(weights_, pass);
+      return use(Forward(architecture_, backend, observer));
+    }
+    ops::Plain backend(weights_, pass);
+    return use(Forward(architecture_, backend, observer));
+  }
+
+  Tensor outputs(const Inputs& inputs, const ops::Pass& pass, const Observer& observer = {}) const;
+
+  Workload workload() const { return {architecture_.layout().tokens(), !device().is_cpu()}; }
+
+  /// They point at this model, and keep no gradients.
+  Encoders encoders(const ops::Pass& pass) const;
+
+ private:
+  Architecture architecture_;
+  ops::Weights weights_;
+};
+
+}  // namespace vit

@@ -1,0 +1,115 @@
+#include "predict/evaluate.h"
+
+#include "base/error.h"
+#include "dataset/dataset.h"
+#include "report/page.h"
+#include "report/score_page.h"
+#include "store/run_folder.h"
+
+namespace vit {
+namespace {
+
+constexpr int64_t kImagesPerThread = 128;
+
+Split parse_split(const std::string& name) {
+  if (name == "train") return Split::train;
+  if (name == "val") return Split::val;
+  if (name != "test") fail<UsageError>("unknown split `{}`; use train, val or test", name);
+  return Split::test;
+}
+
+Part read_part(const std::string& path, const std::string& split, const DataSettings& settings, const Classes& classes,
+               const Log& log) {
+  Dataset dataset(path, settings, classes.spellings(), log);
+  if (split.empty()) return dataset.first_of({Split::test, Split::val});
+  if (!dataset.has(parse_split(split))) fail<UsageError>("{} has no {} split", path, split);
+  return dataset.part(parse_split(split));
+}
+
+/// Data laid out like the training data needs the choices made for that; other data may not have those columns.
+Part given_part(const Predictor& predictor, const std::string& path, const std::string& split,
+                const DataSettings& asked, const Log& log) {
+  const DataSettings& trained = predictor.checkpoint().config.settings.data;
+  DataSettings inherited = asked;
+  if (asked.label_column.empty()) inherited.label_column = trained.label_column;
+  if (asked.group.empty()) inherited.group = trained.group;
+  Part part;
+  try {
+    part = read_part(path, split, inherited, predictor.task().classes(), log);
+  } catch (const UsageError&) {
+    part = read_part(path, split, asked, predictor.task().classes(), log);
+  }
+  predictor.task().assign_targets(part, asked.list_numbers);
+  return part;
+}
+
+Part own_part(const Predictor& predictor, const std::string& split, const DataSettings& asked, const Log& log) {
+  const DataSettings& trained = predictor.checkpoint().config.settings.data;
+  const fs::path folder = predictor.path().parent_path();
+  if (!is_started_run(folder)) {
+    fail<UsageError>("{} is not in its run folder, so its evaluation split is unknown; give DATA",
+                     predictor.path().string());
+  }
+  if (!split.empty() && parse_split(split) == Split::test)
+    return given_part(predictor, trained.path, split, asked, log);
+  const fs::path list = folder / (split == "train" ? kTrainList : kEvalList);
+  if (fs::exists(list) && fs::is_empty(list)) fail("{}: the run set no images aside; give DATA", list.string());
+  Part part = Dataset(list, {}, {}, log).everything();
+  // A run's lists have the classes' names, never the data's own labels.
+  make_task(trained.task, {predictor.task().classes().names})->assign_targets(part, ListNumbers::labels);
+  return part;
+}
+
+Scores score(const Predictor& predictor, Part& part, const char* hint_for_lists, const Context& context) {
+  const auto count = std::ssize(part.samples);
+  context.log.info("Scoring the {} images of {}", count, part.origin);
+  const Checkpoint& checkpoint = predictor.checkpoint();
+  const auto scorer = predictor.task().scorer(checkpoint.calibration);
+  std::vector<std::string> unreadable;
+  const int64_t chunk = kImagesPerThread * thread_count();
+  for (int64_t first = 0; first < count; first += chunk) {
+    const auto samples = std::span(part.samples).subspan(first, std::min(chunk, count - first));
+    const auto [outputs, errors] = predictor.outputs(predictor.reading(samples));
+    for (int64_t i = 0; i < std::ssize(samples); ++i) {
+      if (errors[i].empty()) {
+        scorer->add(outputs.row(i), samples[i],
+                    std::ranges::binary_search(checkpoint.training_images, samples[i].hash));
+      } else {
+        unreadable.push_back(fmt::format("{}: {}", samples[i].source.path, errors[i]));
+      }
+    }
+    context.report({"Evaluating", first + std::ssize(samples), count});
+  }
+  if (std::ssize(unreadable) == count) {
+    fail("{}: none of its images can be read, such as {}{}", part.origin, unreadable[0],
+         part.from_list ? hint_for_lists : "");
+  }
+  for (const std::string& cause : unreadable) context.log.warn("skipping {}", cause);
+  Scores scores = scorer->result();
+  scores.evaluation.skipped = std::ssize(unreadable);
+  return scores;
+}
+
+}  // namespace
+
+Evaluation evaluate(const Predictor& predictor, const EvaluateOptions& options, const DataSettings& asked,
+                    const Context& context) {
+  if (!options.report.empty()) check_page_name(options.report);
+  predictor.require_head();
+  const bool own = options.data.empty();
+  Part part = own ? own_part(predictor, options.split, asked, context.log)
+                  : given_part(predictor, options.data, options.split, asked, context.log);
+  const char* hint =
+      own ? ". If the data has moved, give DATA" : ". A list's paths start from its folder or the working folder";
+  Scores scores = score(predictor, part, hint, context);
+  if (!options.report.empty()) {
+    const ScorePage page{.title = short_path(predictor.path()),
+                         .summary = fmt::format("Scored on {}; {} skipped.", part.origin, scores.evaluation.skipped),
+                         .command = options.command,
+                         .settings = predictor.checkpoint().config.settings};
+    write_file(options.report, page.html({.scores = scores}));
+  }
+  return std::move(scores.evaluation);
+}
+
+}  // namespace vit

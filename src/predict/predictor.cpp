@@ -1,0 +1,81 @@
+#include "predict/predictor.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "dataset/image_cache.h"
+#include "image/dead_leaves.h"
+#include "weights/positions.h"
+
+namespace vit {
+namespace {
+
+Settings settings_for(Config asked, const Config& own, const fs::path& file) {
+  asked.adopt(own, file);
+  Settings& settings = asked.settings;
+  // A recipe's `auto` has no data to follow here.
+  if (settings.model.image_size == kAuto) settings.model.image_size = own.settings.model.image_size;
+  if (settings.preprocess.resize == Resize::automatic) settings.preprocess.resize = own.settings.preprocess.resize;
+  settings.data.task = own.settings.data.task;
+  settings.train = {};  // Not used here, so not checked either.
+  settings.adapt = {};
+  asked.validate();
+  return settings;
+}
+
+/// Leaves the checkpoint with the weights that the network has.
+Network network_of(Checkpoint& checkpoint, const Settings& settings, Precision precision, const fs::path& file) {
+  const Preprocessor preprocessor(settings.model, settings.preprocess);
+  const Image typical =
+      precision == Precision::int8 ? preprocessor.from_rgb(dead_leaves(*settings.model.image_size)) : Image();
+  return with_error_prefix(file.string(), [&] {
+    checkpoint.weights = with_fitted_positions(std::move(checkpoint.weights), settings.model);
+    return Network({settings.model, settings.preprocess, std::ssize(checkpoint.classes.names)}, checkpoint.weights,
+                   precision, typical);
+  });
+}
+
+}  // namespace
+
+Predictor::Predictor(ModelFile file, Checkpoint checkpoint, const Config& asked, const Machine& machine,
+                     const Upload& upload)
+    : file_(std::move(file)),
+      checkpoint_(std::move(checkpoint)),
+      settings_(settings_for(asked, checkpoint_.config, path())),
+      preprocessor_(settings_.model, settings_.preprocess),
+      task_(make_task(settings_.data.task, checkpoint_.classes)),
+      network_(network_of(checkpoint_, settings_, machine.precision, path())),
+      encoders_(machine.gpu ? upload(network_.architecture(), checkpoint_.weights, machine) : network_.encoders()) {
+  checkpoint_.weights.clear();
+  checkpoint_.resume = {};
+  file_.finish_reading();
+}
+
+void Predictor::require_head() const {
+  if (task_->outputs() > 0) return;
+  fail<UsageError>("{} has no classifier head. Train one with `vit train DATA --pretrained`, or use `vit embed`",
+                   path().string());
+}
+
+Pictures Predictor::reading(std::span<Sample> samples) const {
+  return {std::ssize(samples), [this, samples](int64_t i) { return load_sample(samples[i], preprocessor_); }};
+}
+
+Extracted Predictor::outputs(const Pictures& pictures) const {
+  require_head();
+  return checked(extract(encoders_.outputs, pictures));
+}
+
+Extracted Predictor::features(const Pictures& pictures, StageProgress* progress) const {
+  return checked(extract(encoders_.features, pictures, progress));
+}
+
+Arrays Predictor::full_weights() const { return with_fitted_positions(file_.read_weights(), settings_.model); }
+
+Extracted Predictor::checked(Extracted result) const {
+  if (!std::ranges::all_of(result.rows.floats(), [](float value) { return std::isfinite(value); }))
+    fail("{}: the model's output is not finite; its weights are damaged", path().string());
+  return result;
+}
+
+}  // namespace vit

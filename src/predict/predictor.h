@@ -1,0 +1,56 @@
+#pragma once
+
+#include "image/preprocess.h"
+#include "runtime/network.h"
+#include "task/task.h"
+#include "weights/model_file.h"
+
+namespace vit {
+
+/// A model opened for inference, with its preprocessing and its task. Any number of threads may share it.
+class Predictor {
+ public:
+  /// As Engine::on_gpu. Only a machine with a GPU needs it.
+  using Upload = std::function<Encoders(const Architecture&, const Arrays&, const Machine&)>;
+
+  /// `checkpoint` is what `file` holds. `asked` is the caller's config, which may change what the weights leave open.
+  Predictor(ModelFile file, Checkpoint checkpoint, const Config& asked, const Machine& machine, const Upload& upload);
+  Predictor(const Predictor&) = delete;
+  Predictor& operator=(const Predictor&) = delete;
+  ~Predictor() = default;
+
+  const fs::path& path() const { return file_.path(); }
+  /// Without its tensors.
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+  /// The checkpoint's, as far as the caller's config does not change them.
+  const Settings& settings() const { return settings_; }
+  const Preprocessor& preprocessor() const { return preprocessor_; }
+  const Network& network() const { return network_; }
+  const Task& task() const { return *task_; }
+
+  /// Loading them also sets each sample's hash.
+  Pictures reading(std::span<Sample> samples) const;
+
+  /// Before calibration.
+  Extracted outputs(const Pictures& pictures) const;
+  Extracted features(const Pictures& pictures, StageProgress* progress = nullptr) const;
+
+  /// In fp32, from the file again: only exports need them all.
+  Arrays full_weights() const;
+
+  /// Refuses a backbone that has nothing to predict.
+  void require_head() const;
+
+ private:
+  Extracted checked(Extracted result) const;
+
+  ModelFile file_;
+  Checkpoint checkpoint_;
+  Settings settings_;
+  Preprocessor preprocessor_;
+  std::unique_ptr<const Task> task_;
+  Network network_;
+  Encoders encoders_;
+};
+
+}  // namespace vit

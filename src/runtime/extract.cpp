@@ -1,0 +1,54 @@
+#include "runtime/extract.h"
+
+#include <algorithm>
+
+namespace vit {
+namespace {
+
+/// Enough that a layer's weights, once fetched, serve several tiles.
+constexpr int64_t kCpuGroupTokens = 800;
+constexpr int64_t kGpuGroupTokens = 32768;
+
+}  // namespace
+
+Extracted extract(const Encoder& encoder, const Pictures& pictures, StageProgress* progress) {
+  std::vector<float> rows(pictures.count * encoder.width);
+  std::vector<std::string> errors(pictures.count);
+  for_each_group(encoder.workload, pictures.count, [&](Range group) {
+    std::vector<Image> images(group.count);
+    parallel_for(group.count, [&](int64_t i) {
+      try {
+        images[i] = pictures.load(group.first + i);
+      } catch (const Error& error) {
+        errors[group.first + i] = error.what();
+      }
+    });
+    std::vector<int64_t> indices;
+    for (int64_t i = 0; i < group.count; ++i) {
+      if (images[i].pixels) indices.push_back(group.first + i);
+    }
+    std::erase_if(images, [](const Image& image) { return !image.pixels; });
+    const Array encoded = images.empty() ? Array() : encoder.encode(images, indices);
+    for (int64_t i = 0; i < std::ssize(indices); ++i)
+      std::ranges::copy(encoded.row(i), &rows[indices[i] * encoder.width]);
+    if (progress != nullptr) progress->advance(group.count);
+  });
+  return {{{pictures.count, encoder.width}, std::move(rows)}, std::move(errors)};
+}
+
+void for_each_group(const Workload& workload, int64_t count, const std::function<void(Range)>& work) {
+  if (workload.on_gpu) {
+    const int64_t groups = ceil_div(count, std::max<int64_t>(1, kGpuGroupTokens / workload.tokens));
+    for (int64_t i = 0; i < groups; ++i) work(part_of(count, groups, i));
+    return;
+  }
+  // The first group has every thread, and leaves a number of images that shares out evenly.
+  const int64_t threads = available_threads();
+  const int64_t first = std::min(count, (count + threads - 1) % threads + 1);
+  if (first > 0) work({0, first});
+  const int64_t rest = count - first;
+  const int64_t size = std::max<int64_t>(1, std::min(kCpuGroupTokens / workload.tokens, rest / (4 * threads)));
+  parallel_ranges(rest, size, [&](Range group) { work({first + group.first, group.count}); });
+}
+
+}  // namespace vit

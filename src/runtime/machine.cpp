@@ -1,0 +1,72 @@
+#include "runtime/machine.h"
+
+#include <array>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "kernels/cpu.h"
+
+namespace vit {
+namespace {
+
+constexpr std::array kPrecisionNames{"fp32", "bf16", "int8"};
+constexpr int kMostThreads = 1024;
+constexpr int64_t kMostGpus = 128;
+
+/// Nothing for `auto`.
+std::optional<Precision> parse_precision(const std::string& name) {
+  if (name == "auto") return std::nullopt;
+  const auto* found = std::ranges::find(kPrecisionNames, name);
+  if (found == kPrecisionNames.end())
+    fail<UsageError>("unknown precision `{}`; use auto, {}", name, fmt::join(kPrecisionNames, ", "));
+  return static_cast<Precision>(found - kPrecisionNames.begin());
+}
+
+GpuRequest parse_gpu(const std::string& name) {
+  if (name == "auto" || name == "cuda") return {.required = name == "cuda"};
+  const int64_t index = parse_integer(name.starts_with("cuda:") ? name.substr(5) : "").value_or(-1);
+  if (index < 0) fail<UsageError>("unknown device `{}`; use auto, cpu, cuda or cuda:N", name);
+  return {static_cast<int>(std::min(index, kMostGpus)), /*required=*/true};
+}
+
+std::optional<Gpu> choose_gpu(const std::string& name, bool wants_int8, const FindGpu& find_gpu) {
+  if (name == "cpu" || (name == "auto" && wants_int8)) return std::nullopt;
+  const GpuRequest request = parse_gpu(name);
+  if (wants_int8) fail<UsageError>("--precision int8 is for the CPU; add --device cpu");
+  const std::optional<Gpu> gpu = find_gpu(request);
+  if (!gpu && request.required)
+    fail<UsageError>("--device {}: no such CUDA device is available to this build; use --device cpu", name);
+  return gpu;
+}
+
+}  // namespace
+
+kernels::Type compute_type(Precision precision) {
+  return precision != Precision::fp32 && kernels::has_native_bf16() ? kernels::Type::bf16 : kernels::Type::f32;
+}
+
+std::string Machine::device_name() const { return gpu ? fmt::format("cuda:{}", *gpu) : "cpu"; }
+
+const char* Machine::precision_name() const { return kPrecisionNames.at(static_cast<size_t>(precision)); }
+
+Machine choose_machine(const RuntimeOptions& options, const FindGpu& find_gpu, const Log& log, int sharing_cpus) {
+  if (options.threads < 0 || options.threads > kMostThreads)
+    fail<UsageError>("--threads must be from 1 to {}", kMostThreads);
+  static std::once_flag once;
+  std::call_once(once, kernels::follow_isa_limit);
+
+  const std::optional<Precision> asked = parse_precision(lowercase(options.precision));
+  const std::optional<Gpu> gpu = choose_gpu(lowercase(options.device), asked == Precision::int8, find_gpu);
+  Machine machine{.precision = asked.value_or(Precision::bf16),
+                  .threads = options.threads > 0 ? options.threads : std::max(1, usable_cpus() / sharing_cpus)};
+  if (gpu) machine.gpu = gpu->index;
+  const bool has_bf16 = gpu ? gpu->has_bf16 : kernels::has_native_bf16();
+  if (machine.precision == Precision::bf16 && !has_bf16) {
+    if (asked) log.warn("this processor has no bf16 arithmetic, so it uses fp32, which is much faster there");
+    machine.precision = Precision::fp32;
+  }
+  return machine;
+}
+
+}  // namespace vit

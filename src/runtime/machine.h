@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include "base/log.h"
+#include "kernels/matrix.h"
+
+namespace vit {
+
+/// Of the matrix products. int8 is for the blocks' matrices, when predicting on a CPU; the rest is then as for `auto`.
+enum class Precision : uint8_t { fp32, bf16, int8 };
+
+/// What a CPU's products that are not int8 take.
+kernels::Type compute_type(Precision precision);
+
+/// Where and how a model runs, with nothing left to `auto`.
+struct Machine {
+  std::optional<int> gpu;
+  Precision precision = Precision::fp32;
+  int threads = 1;
+
+  std::string device_name() const;
+  const char* precision_name() const;
+};
+
+struct GpuRequest {
+  std::optional<int> index;  ///< Nothing for this process's own.
+  bool required = false;     ///< Otherwise the CPU will do, if it cannot be used.
+};
+
+struct Gpu {
+  int index = 0;
+  bool has_bf16 = false;
+};
+
+/// Gives nothing if there is no such GPU.
+using FindGpu = std::function<std::optional<Gpu>(const GpuRequest&)>;
+
+/// Settles `auto`, and refuses what the machine lacks. `sharing_cpus` processes divide the CPUs between them.
+Machine choose_machine(const RuntimeOptions& options, const FindGpu& find_gpu, const Log& log, int sharing_cpus = 1);
+
+}  // namespace vit

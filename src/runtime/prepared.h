@@ -1,0 +1,32 @@
+#pragma once
+
+#include "image/image.h"
+#include "runtime/machine.h"
+#include "runtime/specs.h"
+#include "weights/parameters.h"
+
+namespace vit {
+
+/// Heat maps differentiate this many of the last blocks.
+constexpr int64_t kExplainedBlocks = 2;
+
+/// A model's weights as the kernels read them. All of it is the process's own memory, and none changes after loading.
+struct PreparedWeights {
+  /// Vectors; and in fp32, the matrices that class attention and heat maps read. The others are empty.
+  std::vector<Array> values;
+  std::vector<std::unique_ptr<const kernels::Weights>> products;  ///< Packed or quantised. Both go by ParameterId.
+  Array token_table;
+  Array head_weight;  ///< [outputs, features]
+  Array head_bias;
+  kernels::PackedWeights packed_head;
+  kernels::Type compute = kernels::Type::f32;
+};
+
+/// int8 is calibrated on `typical`, a picture at the model's input size; other precisions ignore it.
+PreparedWeights prepare_weights(const Architecture& model, const ParameterArrays& weights, Precision precision,
+                                const Image& typical);
+
+/// fp32 [size(0), the rest].
+kernels::Matrix matrix_of(const Array& array);
+
+}  // namespace vit

@@ -1,0 +1,131 @@
+#include "store/run_folder.h"
+
+#include <fcntl.h>
+#include <fmt/chrono.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "base/text.h"
+
+namespace vit {
+namespace {
+
+constexpr std::string_view kStepPrefix = "step-";
+
+std::map<int64_t, fs::path, std::greater<>> checkpoints_by_step(const fs::path& folder) {
+  std::map<int64_t, fs::path, std::greater<>> found;
+  std::error_code error;
+  for (const fs::path& path : fs::directory_iterator(folder, error)) {
+    const std::string stem = path.stem();
+    if (!stem.starts_with(kStepPrefix) || path.extension() != ".pt") continue;
+    if (const auto step = parse_integer(stem.substr(kStepPrefix.size()))) found[*step] = path;
+  }
+  return found;
+}
+
+fs::path new_run_folder() {
+  make_folder(kRunsFolder);
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  for (int attempt = 1;; ++attempt) {
+    const fs::path path =
+        fmt::format("{}/{:%Y%m%d-%H%M%S}{}", kRunsFolder, local, attempt > 1 ? fmt::format("-{}", attempt) : "");
+    std::error_code error;
+    if (fs::create_directory(path, error)) return path;
+    if (error) fail("cannot create the folder {}: {}", path.string(), error.message());
+  }
+}
+
+}  // namespace
+
+bool is_started_run(const fs::path& folder) { return fs::exists(folder / kConfigFile) && fs::exists(folder / ".run"); }
+
+bool is_finished_run(const fs::path& folder) { return fs::exists(folder / kFinalFile); }
+
+std::vector<fs::path> periodic_checkpoints(const fs::path& folder) {
+  const auto by_step = checkpoints_by_step(folder);
+  const auto paths = by_step | std::views::values;
+  return {paths.begin(), paths.end()};
+}
+
+std::optional<fs::path> newest_unfinished_run() {
+  std::optional<fs::path> newest;
+  std::error_code error;
+  for (const fs::path& run : fs::directory_iterator(kRunsFolder, error)) {
+    if (!is_started_run(run) || is_finished_run(run)) continue;
+    if (!newest || fs::last_write_time(run / kConfigFile) > fs::last_write_time(*newest / kConfigFile)) newest = run;
+  }
+  return newest && fs::is_symlink(*newest) ? fs::canonical(*newest) : newest;
+}
+
+RunFolder::RunFolder(const std::string& out, bool resume, bool may_link, Log log)
+    : may_link_(may_link), log_(std::move(log)) {
+  std::error_code error;
+  created_ = out.empty() || !fs::exists(out, error);
+  path_ = out.empty() ? new_run_folder() : fs::path(out);
+  make_folder(path_);
+  if (is_started_run(path_) && !resume) {
+    fail<UsageError>("{} holds another run; add --resume to continue it, or choose another --out", out);
+  }
+  for (const auto* file : {kFinalFile, kConfigFile, kTrainList, kEvalList, kMetricsFile, kReportFile}) {
+    if (!is_started_run(path_) && fs::exists(path_ / file)) {
+      fail<UsageError>("{} already has a {} that a run would replace; choose another --out", out, file);
+    }
+  }
+  // Making the marker also shows, before any work, that the folder can be written.
+  lock_ = with_error_prefix("cannot write in " + path_.string(),
+                            [&] { return std::make_unique<File>(path_ / ".run", O_RDWR | O_CREAT); });
+  if (flock(lock_->descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    fail("{} is in use by another vit process", path_.string());
+  }
+  for (const fs::path& file : fs::directory_iterator(path_)) {
+    if (AtomicFile::is_leftover(file)) fs::remove(file);
+  }
+}
+
+RunFolder::~RunFolder() {
+  std::error_code ignored;
+  if (fs::exists(path_ / kConfigFile, ignored)) return;
+  fs::remove(path_ / ".run", ignored);
+  if (created_) fs::remove(path_, ignored);
+  if (created_ && path_.parent_path() == kRunsFolder) rmdir(kRunsFolder);
+}
+
+fs::path RunFolder::checkpoint_path(int64_t step) const { return path_ / fmt::format("{}{:07}.pt", kStepPrefix, step); }
+
+void RunFolder::keep_checkpoints(int64_t count, int64_t newest_step) const {
+  for (const auto& [step, path] : checkpoints_by_step(path_)) {
+    // Later ones are those that resuming found damaged; they must not push good ones out.
+    if (step <= newest_step && count-- <= 0) fs::remove(path);
+  }
+}
+
+void RunFolder::mark_started() const {
+  const fs::path real = fs::canonical(path_);
+  if (real.parent_path() == fs::weakly_canonical(fs::absolute(kRunsFolder))) return;
+  link_from_runs(fmt::format("{}-{:06x}", real.filename().string(), hash_bytes(real.native()) >> 40));
+}
+
+void RunFolder::mark_latest() const { link_from_runs(fs::path(kLatestRun).filename()); }
+
+/// A run is not failed for this: with --out, the working folder need not be writable.
+void RunFolder::link_from_runs(const std::string& name) const {
+  if (!may_link_) return;
+  try {
+    make_folder(kRunsFolder);
+    const fs::path target =
+        is_inside(path_, fs::current_path()) ? fs::relative(path_, kRunsFolder) : fs::canonical(path_);
+    replace_symlink(target, fs::path(kRunsFolder) / name);
+  } catch (const Error& error) {
+    log_.warn("{}", error.what());
+  }
+}
+
+}  // namespace vit

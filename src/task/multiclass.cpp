@@ -1,0 +1,98 @@
+// One class for each image. A target is the class's index, and the outputs are logits.
+
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "metrics/class_scorer.h"
+#include "task/class_labels.h"
+#include "task/task.h"
+
+namespace vit {
+namespace {
+
+class Multiclass : public Task {
+ public:
+  explicit Multiclass(Classes classes) : classes_(std::move(classes)) {}
+
+  const Classes& classes() const override { return classes_; }
+
+  void learn_from(Part& part, const DataSettings& settings) override { classes_ = learn_classes(part, settings); }
+
+  void assign_targets(Part& part, ListNumbers list_numbers) const override {
+    assign_classes(part, classes_, list_numbers);
+  }
+
+  std::string label_of(const Sample& sample) const override { return classes_.names[class_of(sample)]; }
+
+  void require_learnable(std::span<const Sample> samples, const std::string& origin) const override {
+    const auto present = classes_where(samples, [](int64_t size) { return size > 0; });
+    if (present.empty()) fail("{}: none of its images can be read", origin);
+    if (present.size() > 1) return;
+    fail(
+        "{}: found only one class, `{}`; a classifier needs at least two. If this is one class's folder, give the "
+        "folder above it",
+        origin, present[0]);
+  }
+
+  void warn_of_gaps(std::span<const Sample> samples, bool to_be_split, const Log& log) const override {
+    const auto absent = classes_where(samples, [](int64_t size) { return size == 0; });
+    if (!absent.empty()) log.warn("no training images for: {}", first_few(absent));
+    const auto single = classes_where(samples, [](int64_t size) { return size == 1; });
+    if (to_be_split && !single.empty())
+      log.warn("these classes have one image, which stays in training and is not evaluated: {}", first_few(single));
+  }
+
+  Prediction answer(std::span<const float> logits, const Calibration& calibration, int top_k) const override {
+    const std::vector<double> logs = log_probabilities(logits, calibration.temperature);
+    std::vector<int64_t> order(logs.size());
+    std::iota(order.begin(), order.end(), 0);
+    const auto shown = std::span(order).first(std::clamp<int64_t>(top_k, 1, outputs()));
+    std::ranges::partial_sort(order, order.begin() + std::ssize(shown), {},
+                              [&](int64_t index) { return std::pair(-logs[index], index); });
+    Prediction prediction;
+    for (const int64_t index : shown) prediction.top.push_back({classes_.names[index], std::exp(logs[index]), index});
+    return prediction;
+  }
+
+  std::unique_ptr<Scorer> scorer(const Calibration& calibration) const override {
+    return std::make_unique<ClassScorer>(classes_.names, calibration.temperature);
+  }
+
+  /// The evidence is the class's log-odds: its logit, less the log-sum-exp of the others'.
+  std::vector<float> evidence_slopes(std::span<const float> logits, const Calibration& calibration,
+                                     int64_t index) const override {
+    std::vector<float> others(logits.begin(), logits.end());
+    others[index] = std::numeric_limits<float>::lowest();
+    std::vector<float> slopes;
+    for (const double log : log_probabilities(others, calibration.temperature))
+      slopes.push_back(static_cast<float>(-std::exp(log)));
+    slopes[index] = 1;
+    return slopes;
+  }
+
+  std::pair<const char*, const char*> onnx_output() const override { return {"Softmax", "probabilities"}; }
+
+ private:
+  std::vector<std::string> classes_where(std::span<const Sample> samples, bool (*size_matches)(int64_t)) const {
+    std::vector<int64_t> sizes(classes_.names.size());
+    for (const Sample& sample : samples) ++sizes[class_of(sample)];
+    std::vector<std::string> names;
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      if (size_matches(sizes[i])) names.push_back(classes_.names[i]);
+    }
+    return names;
+  }
+
+  Classes classes_;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Task> make_task_of_kind<TaskKind::multiclass>(Classes classes) {
+  return std::make_unique<Multiclass>(std::move(classes));
+}
+
+}  // namespace vit

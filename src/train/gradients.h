@@ -1,0 +1,37 @@
+#pragma once
+
+#include "ops/model.h"
+#include "train/ranks.h"
+
+namespace vit {
+
+/// Gives the trained parameters their gradients, as views of one buffer, and sums that over a run's processes: in
+/// buckets, each as soon as the backward pass has left its layers.
+class Gradients {
+ public:
+  Gradients(const Model& model, const Ranks& ranks);
+
+  bool shared() const { return sums_ != nullptr; }
+
+  /// The gradients of `layer` and of all above it are complete.
+  void done_from(int64_t layer);
+
+  /// Leaves every process with the sums.
+  void finish();
+
+  void clip(double largest_norm) const;
+  void clear() const;
+
+ private:
+  struct Bucket {
+    int64_t first_layer = 0;
+    Range values;
+  };
+
+  Tensor buffer_;
+  std::vector<Bucket> buckets_;  // From the head down.
+  size_t started_ = 0;
+  Sums* sums_;
+};
+
+}  // namespace vit

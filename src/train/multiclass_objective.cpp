@@ -1,0 +1,57 @@
+// Cross-entropy over logits. Targets are the classes' indices.
+
+#include <ATen/ATen.h>
+
+#include "train/logistic_regression.h"
+
+namespace vit {
+namespace {
+
+class MulticlassObjective : public Objective {
+ public:
+  explicit MulticlassObjective(int64_t classes) : classes_(classes) {}
+
+  Tensor targets_of(std::span<const Sample> samples) const override { return classes_of(samples); }
+
+  Tensor loss(const Tensor& logits, const Tensor& targets, const TrainSettings& settings) const override {
+    return at::cross_entropy_loss(logits, targets, {}, at::Reduction::Sum, -1, settings.label_smoothing);
+  }
+
+  Tensor figure(const Tensor& logits, const Tensor& targets) const override {
+    return logits.argmax(1).eq(targets).sum(at::kFloat);
+  }
+  const char* figure_name() const override { return "accuracy"; }
+
+  Calibration calibrate(const Tensor& logits, const Tensor& targets) const override {
+    return {fit_temperature(logits, targets)};
+  }
+
+  /// The Brier score: the mean squared error of the calibrated probabilities. On a few hundred images it is steadier
+  /// than accuracy.
+  double validation_error(const Tensor& logits, const Tensor& targets) const override {
+    const Tensor probabilities = (logits / fit_temperature(logits, targets)).softmax(1);
+    return (probabilities - at::one_hot(targets, classes_)).square().sum(1).mean().item<double>();
+  }
+
+  HeadChoice choose_head(const Tensor& features, std::span<const Sample> samples, const TrainSettings& settings,
+                         const std::function<void()>& poll) const override {
+    return cross_validate_head(features, samples, classes_, settings, poll);
+  }
+
+  LinearHead fit_head(const Tensor& features, std::span<const Sample> samples, const TrainSettings& settings,
+                      double penalty) const override {
+    return fit_logistic_regression(features, classes_of(samples), classes_, settings.balance_classes, penalty);
+  }
+
+ private:
+  int64_t classes_;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Objective> make_objective_of_kind<TaskKind::multiclass>(int64_t outputs) {
+  return std::make_unique<MulticlassObjective>(outputs);
+}
+
+}  // namespace vit

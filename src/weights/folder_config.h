@@ -1,0 +1,43 @@
+#pragma once
+
+#include "base/log.h"
+#include "weights/checkpoint.h"
+
+// The config.json beside a model's weights, as timm or transformers writes it.
+
+namespace vit {
+
+/// A model folder's weights, in order of preference.
+constexpr std::array kWeightFiles{"model.safetensors", "pytorch_model.bin"};
+
+/// In an exported config.json: the settings that the library has no words for, so that vit reads back what it wrote.
+constexpr auto kOwnSection = "vit";
+
+/// In the order of Resize.
+constexpr std::array kTimmCropModes{"squash", "center", "border"};
+
+/// Sets what a model folder's config.json and preprocessor_config.json say, and its class names. Refuses, by name, a
+/// family or an option that would compute something else.
+void read_folder_config(const fs::path& folder, Checkpoint& model, const Log& log);
+
+/// The same from the timm config that `vit export` puts into a safetensors file's metadata. False if it has none.
+bool read_embedded_config(const Json& metadata, Checkpoint& model);
+
+/// The same refusal from config.json alone, before any weights are fetched.
+void check_family(const fs::path& folder);
+
+/// timm keeps its preprocessing in config.json; transformers has a second file.
+bool needs_preprocessor_config(const fs::path& folder);
+
+/// Unordered, since id2label can have 21,000 keys.
+using Document = nlohmann::json;
+
+// What each family's file makes of its documents.
+void check_timm_config(const Document& document);
+void read_timm_config(const Document& document, Checkpoint& model);
+void check_transformers_config(const Document& document);
+void read_transformers_config(const Document& document, Checkpoint& model);
+/// `preprocessor` is empty if there is no such file.
+void read_transformers_preprocessor(Document preprocessor, const Document& document, Config& config);
+
+}  // namespace vit

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/log.h"
+#include "weights/checkpoint.h"
+
+namespace vit {
+
+/// A file of weights, ours or another library's. It stays open, so it can be read again after its name has gone.
+class ModelFile {
+ public:
+  explicit ModelFile(fs::path path);
+
+  const fs::path& path() const { return path_; }
+
+  /// `user` supplies what a bare weights file does not say. The weights may be views of the file.
+  Checkpoint read(const Config& user, const Log& log) const;
+
+  /// The weights once more. Throws if the file has been written to since it was opened.
+  Arrays read_weights() const;
+
+  /// For when the weights have been copied: throws if they changed meanwhile, and lets go of the memory that they took.
+  void finish_reading() const;
+
+ private:
+  void require_unchanged() const;
+
+  fs::path path_;
+  std::shared_ptr<const MappedFile> mapped_;
+};
+
+}  // namespace vit

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "base/files.h"
+#include "config/fields.h"
+#include "weights/array.h"
+
+namespace vit {
+
+/// Tensors and plain values. A `/` in a tensor's name stands for a nested dictionary.
+struct TensorFile {
+  Json values = Json::object();
+  Arrays tensors;
+};
+
+/// Reads a PyTorch archive or a safetensors file, by its content. Tensors may be views of the mapped file. Errors give
+/// the cause alone.
+TensorFile read_tensor_file(const std::shared_ptr<const MappedFile>& file);
+
+/// The same, with the path in any error.
+TensorFile read_tensor_file(const fs::path& path);
+
+/// Atomically. The tensors must be float32, and the values text.
+void write_safetensors(const fs::path& path, const TensorFile& file);
+
+}  // namespace vit

@@ -1,0 +1,160 @@
+// The path that a GPU takes. Its parity tests run where there is one; the rest stand the CPU or `meta` in for it.
+
+#include <fmt/format.h>
+
+#include "ops/device.h"
+#include "support/strict_meta.h"
+#include "support/support.h"
+#include "support/tensors.h"
+#include "train/device_images.h"
+#include "train/init.h"
+#include "train/loop.h"
+#include "train/optimizer.h"
+
+namespace vit::test {
+namespace {
+
+bool has_gpu() { return at::hasCUDA() && at::getNumGPUs() > 0; }
+
+constexpr AugmentSettings kEverything{.crop_scale = 0.3, .crop_padding = 3, .flip = 0.5, .color_jitter = 0.4};
+
+Image source_of(const Sample& sample) { return scene(sample.hash); }
+
+Tensor device_views(const Settings& settings, c10::Device device) {
+  std::vector<Sample> samples;
+  std::vector<std::pair<uint64_t, Random>> wanted;
+  for (uint64_t i = 0; i < 12; ++i) {
+    samples.push_back({.hash = i});
+    wanted.emplace_back(11 - i, Random(11 - i));
+  }
+  EXPECT_FALSE(DeviceImages::upload(samples, source_of, 1000, device));
+  const auto images = DeviceImages::upload(samples, source_of, 1 << 24, device);
+  return images ? images->augmented(wanted, *settings.model.image_size, settings.preprocess.interpolation,
+                                    settings.augment)
+                : Tensor();
+}
+
+TEST(DeviceImages, GiveTheViewsThatTheCpuGives) {
+  for (const Interpolation interpolation : {Interpolation::bilinear, Interpolation::bicubic}) {
+    const Settings settings{
+        .model = {.image_size = 80}, .preprocess = {.interpolation = interpolation}, .augment = kEverything};
+    std::vector<Image> expected;
+    for (uint64_t i = 0; i < 12; ++i)
+      expected.push_back(augment(scene(11 - i), 80, interpolation, kEverything, Random(11 - i)));
+    const Tensor views = device_views(settings, has_gpu() ? at::kCUDA : at::kCPU).cpu();
+    const Tensor gap = (views.to(at::kFloat) - stack_images(expected)).abs();
+    EXPECT_LT(gap.mean().item<double>(), 0.5);
+    EXPECT_LE(gap.max().item<double>(), 5);  // A level of rounding, times three factors of up to 1.4.
+  }
+}
+
+TEST(DeviceImages, MixAndEraseAsTheCpuDoes) {
+  for (const AugmentSettings& settings : {AugmentSettings{.mixup = 2}, AugmentSettings{.cutmix = 2}}) {
+    const Mix mix(settings, 20, Random(3));
+    const std::array one{noise_image(20, 20, 1)};
+    const std::array other{noise_image(20, 20, 2)};
+    const Tensor actual = mixed(stack_images(one), stack_images(other), mix);
+    mix.apply(one[0], other[0]);
+    EXPECT_LE((actual.to(at::kFloat) - stack_images(one)).abs().max().item<double>(), 1);
+  }
+  const Tensor whole = device_views({.model = {.image_size = 80}, .augment = {.crop_scale = 0.5}}, at::kCPU);
+  const Tensor erased =
+      device_views({.model = {.image_size = 80}, .augment = {.crop_scale = 0.5, .erase = 1}}, at::kCPU);
+  Random random(11);
+  const Box box = Variation(scene(11).width, scene(11).height, 80, {.crop_scale = 0.5, .erase = 1}, random).erased;
+  const Tensor changed = (whole[0] != erased[0]).any(2);
+  EXPECT_EQ(changed.sum().item<int64_t>(), box.width * box.height);
+  EXPECT_TRUE(changed.narrow(0, box.y, box.height).narrow(1, box.x, box.width).all().item<bool>());
+}
+
+/// The logits and the gradients of a batch.
+StateDict backward_on(c10::Device device, const ModelSettings& shape, const Tensor& images, const ops::Pass& pass) {
+  const Architecture architecture(shape, {}, 3);
+  Model model(architecture, initial_weights(architecture, 0), device);
+  model.train_from_layer(0);
+  const Gradients gradients(model, {});
+  const Tensor logits = model.outputs({to_device(images, device)}, pass);
+  logits.log_softmax(1).select(1, 0).sum().backward();
+  StateDict result{{"logits", logits.detach()}};
+  for (const ParameterId id : model.trained_parameters())
+    result[architecture.parameters[id].name] = model.tensor(id).grad();
+  return result;
+}
+
+std::vector<ModelSettings> shapes() {
+  const ModelSettings small{.image_size = 32, .patch_size = 8, .embed_dim = 64, .depth = 2, .num_heads = 2};
+  std::vector<ModelSettings> all(3, small);
+  all[1].stem = Stem::conv;
+  all[1].pool = Pool::mean;
+  all[2].registers = 2;
+  all[2].layer_scale = 0.5;
+  return all;
+}
+
+class MetaLoader : public Loader {
+ public:
+  explicit MetaLoader(Settings settings) : settings_(std::move(settings)) {}
+
+  Batch batch(std::span<const Sample>, Range, int64_t, double) const override {
+    return {{device_views(settings_, at::kMeta)}, 0.7};
+  }
+  Preview preview(std::span<const Sample>) const override { return {}; }
+  Tensor outputs(const Model&, std::span<const Sample>) const override { return {}; }
+
+ private:
+  Settings settings_;
+};
+
+/// A value on `meta` cannot be read, so this also shows that nothing in a step waits for the device.
+TEST(MetaDevice, ATrainingStepMakesEveryTensorOnTheModelsDevice) {
+  const StrictMeta strict;
+  EXPECT_ANY_THROW(at::ones({2}, at::kMeta) * at::ones({2}));
+  for (ModelSettings shape : shapes()) {
+    shape.dropout = shape.attention_dropout = shape.drop_path = 0.1;
+    Settings settings{.model = shape, .augment = kEverything, .train = {.clip_norm = 1}};
+    settings.augment.erase = 0.5;
+    settings.train.optimizer = shape.registers > 0 ? OptimizerKind::muon : OptimizerKind::adamw;
+    const Architecture architecture(shape, {}, 3);
+    Model model(architecture, initial_weights(architecture, 0), at::kMeta);
+    model.train_from_layer(0);
+    const TrainingContext context{{}, {}, {.precision = Precision::bf16}};
+    const auto objective = make_objective(TaskKind::multiclass, 3);
+    const std::vector<Sample> samples(12, Sample{.target = {1}});
+    Sampler sampler(samples, settings.train);
+    TrainingLoop loop(model, *objective, settings.train, 5, context);
+    loop.take_step(sampler, MetaLoader(settings), 10);
+    for (const ParameterId id : model.trained_parameters()) EXPECT_TRUE(model.tensor(id).grad().is_meta()) << id;
+  }
+}
+
+TEST(Gpu, AgreesWithTheCpu) {
+  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+  const std::array images{noise_image(32, 32, 1), noise_image(32, 32, 2)};
+  for (const ModelSettings& shape : shapes()) {
+    const StateDict expected = backward_on(at::kCPU, shape, stack_images(images), {});
+    for (const auto& [precision, tolerance] : {std::pair{Precision::fp32, 1e-4}, {Precision::bf16, 5e-2}}) {
+      ASSERT_TRUE(find_gpu({.required = true}, 0, {}));
+      for (const auto& [name, tensor] : backward_on(at::kCUDA, shape, stack_images(images), {precision}))
+        EXPECT_TRUE(close(tensor.cpu(), expected.at(name), tolerance, tolerance / 100)) << name;
+    }
+  }
+}
+
+using GpuRuns = InTempFolder;
+
+TEST_F(GpuRuns, ACheckpointFromEitherDeviceLoadsOnTheOther) {
+  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+  put_class_folders("photos", 20);
+  put("tiny.yaml", kTinyConfig);
+  for (const auto& [first, then] : {std::pair{"cuda", "cpu"}, {"cpu", "cuda"}}) {
+    vit_ok(fmt::format(
+        "train photos --config tiny.yaml --set train.save_steps=20 --set augment.flip=0.5 --out {0} --device {0}",
+        first));
+    EXPECT_EQ(vit_ok(fmt::format("eval --ckpt {} --device {} --json", first, then)).json()["accuracy"], 1.0);
+    fs::remove(fs::path(first) / "final.pt");
+    EXPECT_EQ(vit_ok(fmt::format("train --resume {} --device {} --json", first, then)).json()["accuracy"], 1.0);
+  }
+}
+
+}  // namespace
+}  // namespace vit::test
