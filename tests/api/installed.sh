@@ -17,7 +17,7 @@ actual=$("$work/build/classify" "$families/hf_vit" "$families/photo.png" | cut -
 "$work/build/classify" "$root/tests/golden/format-1/run/final.pt" "$families/photo.png"
 ldd "$work/build/classify" >"$work/libraries"
 grep -q libvit "$work/libraries"
-if grep -E 'torch|c10|mkl' "$work/libraries"; then exit 1; fi
+if grep -E 'lib(torch|c10|mkl)' "$work/libraries"; then exit 1; fi
 
 # Every name that the library exports is declared in its headers.
 "$6" -DC --defined-only "$work/prefix/lib/libvit.so" | cut -d ' ' -f 3- >"$work/symbols"
