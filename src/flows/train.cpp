@@ -49,7 +49,7 @@ Settings with_planned_input(const Settings& settings, const std::optional<Checkp
   const auto seconds_per_patch = [&] {
     Settings usual = settings;
     usual.model.image_size = kUsualGrid * settings.model.patch_size;
-    const Image blank = Image::make(*usual.model.image_size, *usual.model.image_size, usual.model.in_channels);
+    Image blank = Image::make(*usual.model.image_size, *usual.model.image_size, usual.model.in_channels);
     std::ranges::fill(blank.bytes(), 0);
     return seconds_per_image(
                make_model(usual, pretrained, *data.task, context), 2, [&](int64_t) { return blank; }, context) /

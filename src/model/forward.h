@@ -21,7 +21,7 @@ namespace vit {
 template <class Backend>
 class Forward {
  public:
-  using Value = typename Backend::Value;
+  using Value = Backend::Value;
   /// Sees the tokens that are about to enter a block.
   using Observer = std::function<void(int64_t block, const Value& tokens)>;
 

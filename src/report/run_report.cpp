@@ -1,5 +1,7 @@
 #include "report/run_report.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "store/run_folder.h"
 

@@ -1,5 +1,7 @@
 #include "runtime/specs.h"
 
+#include <utility>
+
 namespace vit {
 namespace {
 

@@ -1,5 +1,6 @@
 // One class for each image. A target is the class's index, and the outputs are logits.
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 

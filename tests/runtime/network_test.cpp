@@ -64,7 +64,7 @@ TEST(Runtime, GivesThePlainBackendsFeaturesAndOutputs) {
 }
 
 TEST(Runtime, GivesAutogradsSlopesForHeatMaps) {
-  const std::vector<float> direction{1, -2, 0.5, 0, 3};
+  std::vector<float> direction{1, -2, 0.5, 0, 3};
   for (const ModelSettings& shape : shapes()) {
     const Architecture architecture(shape, {}, 5);
     const Arrays weights = lively_weights(architecture);
