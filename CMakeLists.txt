@@ -27,7 +27,7 @@ include(cmake/embed.cmake)
 
 add_library(vit_options INTERFACE)
 target_include_directories(vit_options INTERFACE src include)
-target_compile_options(vit_options INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-semantic-interposition
+target_compile_options(vit_options INTERFACE -Wall -Wextra -Wshadow -Werror=switch -Wno-missing-field-initializers -fno-semantic-interposition
                                              $<$<BOOL:${VIT_WERROR}>:-Werror>)
 target_compile_definitions(vit_options INTERFACE VIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vit_options INTERFACE fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
@@ -61,7 +61,7 @@ function(vit_layer name)
 endfunction()
 
 # scripts/check-layers reads this list, and holds every #include to it.
-vit_layer(base PRIVATE base_libraries ${CMAKE_DL_LIBS})
+vit_layer(base PRIVATE base_libraries Iconv::Iconv ${CMAKE_DL_LIBS})
 vit_layer(config PRIVATE yaml-cpp::yaml-cpp)
 vit_layer(image FAST PRIVATE vit_hwy image_libraries stb)
 vit_layer(kernels FAST PRIVATE DNNL::dnnl vit_hwy)
@@ -108,7 +108,7 @@ function(vit_module name)
   target_include_directories(vit_${name} PRIVATE src include)
   target_link_libraries(vit_${name} PRIVATE ${ARGN})
   target_link_options(vit_${name} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module.map)
-  set_target_properties(vit_${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(vit_${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   add_dependencies(vit vit_${name})
   install(TARGETS vit_${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endfunction()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import accuracy
 import deployment
+import honesty
 import inference
 import insight
 import machines
@@ -18,6 +19,8 @@ SECTIONS = {
     "tutorial": accuracy.tutorial,
     "default": accuracy.default_recipe,
     "fashion": accuracy.fashion,
+    "headline": honesty.headline,
+    "depths": honesty.bit_depths,
     "agreement": accuracy.agreement,
     "precision": accuracy.precision,
     "training": training.speed,

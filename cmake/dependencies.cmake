@@ -46,6 +46,7 @@ function(vit_find_libraries target)
   endforeach()
 endfunction()
 
+find_package(Iconv REQUIRED)
 vit_find_libraries(base_libraries xxhash:xxhash.h utf8proc:utf8proc.h)
 vit_find_libraries(archive_libraries zip:zip.h archive:archive.h)
 vit_find_libraries(hub_libraries curl:curl/curl.h crypto:openssl/evp.h)

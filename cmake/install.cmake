@@ -1,9 +1,10 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# The other libraries stay where the build found them.
-set_target_properties(vit vit_library PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
-                                                 INSTALL_RPATH_USE_LINK_PATH ON)
+# The other libraries stay where the build found them. The build has the same search path as the installation, because
+# CMake would otherwise pad it with empty entries, which mean the working folder.
+set_target_properties(vit vit_library PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
+                                                 INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
 # A program built with an older compiler must link to the C++ runtime that libvit was built against.
 find_library(VIT_CXX_RUNTIME stdc++ NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH)

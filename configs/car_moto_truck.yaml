@@ -2,6 +2,7 @@
 data:
   path: Data.zip
   eval_fraction: 0.1
+  keep_together: copies
   class_names: {1: car, 2: motorcycle, 3: truck}
 model:
   image_size: 120

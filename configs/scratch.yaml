@@ -12,7 +12,7 @@ model:
   norm_after_pool: true
 augment:
   crop_scale: 0.6
-  flip: 0.5
+  flip: auto
   color_jitter: 0.3
   fade_epochs: auto
 train:

@@ -15,11 +15,20 @@ def resized(image: Image.Image, width: int, height: int, method: Image.Resamplin
     return image.resize((width, image.height), method).resize((width, height), method)
 
 
+def as_levels(image: Image.Image, rule: dict[str, str]) -> Image.Image:
+    """Pillow keeps more than 8 bits for grey pictures only. Deep colour, and `bands`, need a reader such as tifffile."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    low, high = json.loads(rule["range"]) or (0, 65535)
+    levels = (np.asarray(image, np.float64) - low) * 255 / (high - low)
+    return Image.fromarray(np.floor(levels.clip(0, 255) + 0.5).astype(np.uint8))
+
+
 def prepare(path: Path, rule: dict[str, str]) -> Any:
     colour = tuple(json.loads(rule["pad_colour"]))
     side, method = int(rule["resize_to"]), Image.Resampling[rule["interpolation"].upper()]
-    upright = ImageOps.exif_transpose(Image.open(path)).convert("RGBA")
-    image = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
+    upright = as_levels(ImageOps.exif_transpose(Image.open(path)), rule).convert("RGBA")
+    image = Image.alpha_composite(Image.new("RGBA", upright.size, (int(rule["background"]),) * 3), upright)
     image = image.convert("RGB" if len(colour) == 3 else "L")
     shorter, longer = sorted(image.size)
     if rule["resize"] == "squash":

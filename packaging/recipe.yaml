@@ -36,6 +36,7 @@ requirements:
     - libarchive >=3.7 lgpl*
     - libzip >=1.10
     - libutf8proc
+    - libiconv
     - libcurl
     - openssl >=3
     - xxhash >=0.8

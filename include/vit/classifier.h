@@ -25,6 +25,12 @@ struct EvaluateOptions {
   std::string command;  ///< Shown on that page.
 };
 
+/// An image to answer for.
+struct Input {
+  std::string path;
+  std::string name;  ///< As a list spells it; otherwise the path again.
+};
+
 enum class ExportFormat : uint8_t { onnx, safetensors, hf };
 
 /// A trained model with its preprocessing. Its methods are safe to call from several threads at once, and copies share
@@ -64,6 +70,12 @@ class VIT_API Classifier {
 
   /// The images in a folder or an archive, in sorted order; anything else comes back as it is.
   std::vector<std::string> find_images(const std::string& path) const;
+
+  /// Likewise, and for a list file the images of its rows, in its order.
+  std::vector<Input> find_inputs(const std::string& path) const;
+
+  /// Throws UsageError if `path` lies among the model's training data, or in a folder that `inputs` name.
+  void require_outside_data(const std::string& path, const std::vector<std::string>& inputs = {}) const;
 
  private:
   struct State;

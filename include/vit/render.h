@@ -16,6 +16,7 @@ struct Answer {
   Prediction prediction;
   HeatMap heat_map;
   double min_confidence = 0;  ///< Below it, there is no label.
+  size_t class_columns = 0;   ///< In CSV, how many classes have a column. The prediction has them all.
 };
 
 struct Exported {
@@ -26,7 +27,7 @@ VIT_API std::string render(const TrainResult& result, Format format);
 VIT_API std::string render(const Evaluation& evaluation, Format format);
 
 /// What goes before the first answer.
-VIT_API std::string render_answer_header(Format format);
+VIT_API std::string render_answer_header(Format format, const std::vector<std::string>& class_columns = {});
 VIT_API std::string render(const Answer& answer, Format format);
 
 /// `report` is the page that the audit wrote, if any.

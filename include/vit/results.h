@@ -55,6 +55,12 @@ struct ClassScore {
   std::optional<double> recall;     ///< Nothing if it has no images.
 };
 
+struct Confusion {
+  size_t truth = 0;  ///< Indices of classes.
+  size_t guess = 0;
+  int64_t images = 0;
+};
+
 /// Every figure counts images, not batches.
 struct Evaluation {
   int64_t images = 0;
@@ -62,7 +68,7 @@ struct Evaluation {
   int64_t seen_in_training = 0;
   double loss = 0;
   double accuracy = 0;
-  double accuracy_low = 0;  ///< Wilson's 95% interval.
+  double accuracy_low = 0;  ///< Wilson's 95% interval, widened where the images are known to come in bursts.
   double accuracy_high = 0;
   double balanced_accuracy = 0;           ///< The mean recall of the classes that have images.
   std::optional<double> unseen_accuracy;  ///< On the images that the model was not trained on.
@@ -70,13 +76,10 @@ struct Evaluation {
   double calibration_error = 0;           ///< The mean gap between confidence and accuracy, over ten bands.
   std::vector<Threshold> thresholds;
   std::vector<ClassScore> per_class;
-  std::vector<std::vector<int64_t>> confusion;  ///< [true class][predicted class]
-};
-
-struct Confusion {
-  size_t truth = 0;  ///< Indices of classes.
-  size_t guess = 0;
-  int64_t images = 0;
+  std::vector<std::vector<int64_t>> confusion;  ///< [true class][predicted class]; empty beyond 1,000 classes.
+  std::vector<Confusion> cells;  ///< Those of that matrix that are not 0, row by row, for any number of classes.
+  double balanced_low = 0;       ///< The 95% interval of the balanced accuracy.
+  double balanced_high = 0;
 };
 
 /// The cells off the matrix's diagonal that are not empty, largest first.
@@ -89,10 +92,17 @@ struct TrainResult {
   int64_t eval_images = 0;
   int64_t skipped = 0;
   int64_t steps = 0;
-  std::optional<double> accuracy;  ///< Nothing without evaluation images.
+  std::optional<double> accuracy;  ///< Of `cross_validation`, or else of `evaluation`; nothing with neither.
   double data_share = 0;           ///< The share of the steps' time that went to preparing batches.
   double report_seconds = 0;       ///< Spent on the report, the metrics and the event file.
   double images_per_second = 0;    ///< Through the model in this process; 0 if the run was already finished.
+  std::string task;
+  std::string report;
+  int64_t classes_scored = 0;                      ///< How many classes `accuracy` covers.
+  std::optional<double> cross_validated_accuracy;  ///< Of a head on the frozen backbone, in runs that fit one.
+  // Neither of these is there if the run was already finished.
+  std::optional<Evaluation> evaluation;        ///< On the evaluation images.
+  std::optional<Evaluation> cross_validation;  ///< On all images, where the run could set only a few aside.
 };
 
 }  // namespace vit

@@ -4,9 +4,9 @@
 #include "api/guard.h"
 #include "api/logging.h"
 #include "base/random.h"
+#include "dataset/list_reading.h"
 #include "export/export.h"
 #include "image/codecs.h"
-#include "image/decode.h"
 #include "kernels/cpu.h"
 #include "predict/evaluate.h"
 #include "predict/explain.h"
@@ -59,7 +59,12 @@ struct Classifier::State {
       : context{log_to(options.on_log), options.on_progress},
         machine(machine_for(options.runtime, context.log)),
         asked(read_config(options.config)),
-        predictor(open_predictor(options.model, asked, machine, context)) {}
+        predictor(open_predictor(options.model, asked, machine, context)),
+        sources(asked.settings.data.encoding, context.log) {
+    const std::vector<std::string> names = configured_classes(asked.settings.data).names;
+    if (!names.empty() && names != predictor.task().classes().names)
+      context.log.warn("data.class_names is not used: the model keeps the names that it has");
+  }
 
   /// Runs `work` on this classifier's threads.
   template <class Work>
@@ -70,16 +75,17 @@ struct Classifier::State {
 
   Image decoded(const Picture& picture) const {
     if (const auto* pixels = std::get_if<Pixels>(&picture)) return image_of(*pixels);
-    const int64_t side = predictor.preprocessor().wanted_side();
     if (const auto* bytes = std::get_if<Encoded>(&picture))
-      return decode_image({static_cast<const char*>(bytes->data), bytes->size}, side);
+      return predictor.preprocessor().decoded({static_cast<const char*>(bytes->data), bytes->size});
     std::unique_lock lock(mutex);
     const Source file = sources.find(std::get<std::string>(picture));
     lock.unlock();
-    return decode_image(file.read(), side);
+    return predictor.preprocessor().decoded(file.read());
   }
 
   Pictures inputs(const std::vector<Picture>& pictures) const {
+    const std::scoped_lock lock(mutex);
+    sources.forget_stale();
     return {std::ssize(pictures), [&](int64_t i) { return predictor.preprocessor().from_rgb(decoded(pictures[i])); }};
   }
 
@@ -190,6 +196,7 @@ void Classifier::export_to(const std::string& path, ExportFormat format) const {
   state_->run([&] {
     const Predictor& predictor = state_->predictor;
     predictor.require_head();
+    require_outside_data(expand_home(path));
     if (is_inside(predictor.path(), expand_home(path)))
       fail<UsageError>("{} holds the model itself; choose another place", path);
     export_model({&predictor.network().architecture(), predictor.full_weights(), predictor.settings().preprocess,
@@ -201,13 +208,42 @@ void Classifier::export_to(const std::string& path, ExportFormat format) const {
 std::vector<std::string> Classifier::find_images(const std::string& path) const {
   return guarded([&] {
     const std::scoped_lock lock(state_->mutex);
-    const auto files = state_->sources.list(path);
+    state_->sources.forget_stale();
+    auto files = state_->sources.list(path);
     if (!files) return std::vector{path};
+    const std::string root = path.substr(0, path.find_last_not_of('/') + 1);
+    std::erase_if(*files,
+                  [&](const Source& file) { return is_excluded(file.path, root, state_->asked.settings.data); });
+    leave_out_raw_files(*files, path, state_->context.log);
     std::vector<std::string> images;
     for (const Source& file : *files) {
       if (file.is_image()) images.push_back(file.path);
     }
     return images;
+  });
+}
+
+std::vector<Input> Classifier::find_inputs(const std::string& path) const {
+  return guarded([&] {
+    std::vector<Input> inputs;
+    Sources sources(state_->asked.settings.data.encoding, state_->context.log);
+    const Source list = has_list_extension(path) ? sources.find(absolute_path(path)) : Source();
+    if (!list.exists() || list.is_image()) {
+      for (const std::string& image : find_images(path)) inputs.push_back({image, image});
+      return inputs;
+    }
+    const DataSettings& settings = state_->asked.settings.data;
+    ImageIndex index = images_around(list.path, settings, sources);
+    const LocatedList located = read_list(list, settings, ListUse::paths, sources, index);
+    for (size_t i = 0; i < located.rows.size(); ++i) inputs.push_back({located.files[i].path, located.rows[i].path});
+    return inputs;
+  });
+}
+
+void Classifier::require_outside_data(const std::string& path, const std::vector<std::string>& inputs) const {
+  guarded([&] {
+    require_outside(path, inputs);
+    require_outside(path, state_->predictor.training_data());
   });
 }
 
@@ -225,10 +261,7 @@ Description describe_machine(const RuntimeOptions& options) {
 
 void make_heat_map_folder(const std::string& folder, const std::vector<std::string>& inputs) {
   guarded([&] {
-    for (const std::string& input : inputs) {
-      if (fs::is_directory(input) && is_inside(folder, input))
-        fail<UsageError>("{}: the heat maps would be among the inputs; choose another folder", folder);
-    }
+    require_outside(folder, inputs);
     make_folder(folder);
   });
 }

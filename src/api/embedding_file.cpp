@@ -1,5 +1,7 @@
 #include "vit/embedding_file.h"
 
+#include <algorithm>
+
 #include "api/guard.h"
 #include "base/files.h"
 #include "vit/text.h"
@@ -15,6 +17,18 @@ std::string npy_header(const EmbeddingSummary& summary) {
   return fmt::format("{}{:117}\n", "\x93NUMPY\1\0\x76\0"sv, fields);
 }
 
+/// Only an earlier pair of ours is replaced. Its list has a line for each row.
+void require_replaceable(const EmbeddingSummary& files) {
+  const auto has_content = [](const std::string& path) { return fs::exists(path) && !fs::is_empty(path); };
+  if (!has_content(files.features_file) && !has_content(files.paths_file)) return;
+  if (has_content(files.features_file) && has_content(files.paths_file)) {
+    const std::string ours = npy_header({.images = std::ranges::count(read_file(files.paths_file), '\n')});
+    if (MappedFile(files.features_file).bytes().starts_with(ours.substr(0, ours.rfind("0), ")))) return;
+  }
+  fail<UsageError>("{} is there already, and is not as vit wrote it; remove it, or choose another name",
+                   has_content(files.features_file) ? files.features_file : files.paths_file);
+}
+
 }  // namespace
 
 struct EmbeddingFile::State {
@@ -24,7 +38,9 @@ struct EmbeddingFile::State {
                 .paths_file = fs::path(path).replace_extension(".paths.txt"),
                 .dimensions = dimensions},
         features(summary.features_file),
-        paths(summary.paths_file) {}
+        paths(summary.paths_file) {
+    require_replaceable(summary);
+  }
 
   EmbeddingSummary summary;
   AtomicFile features;

@@ -100,7 +100,9 @@ void AtomicFile::commit(bool durable) {
 }
 
 bool AtomicFile::is_leftover(const fs::path& path) {
-  return path.filename().string().starts_with('.') && path.extension() == kPartialExtension;
+  const std::string tag = path.stem().extension();  // As partial_name draws it.
+  return path.filename().string().starts_with('.') && path.extension() == kPartialExtension && tag.size() == 9 &&
+         tag.find_first_not_of("0123456789abcdef", 1) == std::string::npos;
 }
 
 MappedFile::MappedFile(const fs::path& path) : file_(path, O_RDONLY), written_(write_time(file_)), size_(file_.size()) {
@@ -115,6 +117,12 @@ MappedFile::~MappedFile() { munmap(data_, size_); }
 bool MappedFile::changed() const { return file_.size() != size_ || write_time(file_) != written_; }
 
 void MappedFile::release_pages() const { madvise(data_, size_, MADV_DONTNEED); }
+
+FileVersion version_of(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return {};
+  return {static_cast<int64_t>(status.st_ino), status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+}
 
 std::string read_file(const fs::path& path) {
   return with_error_prefix(path.string(), [&] {
@@ -164,6 +172,14 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
   const fs::path inner = fs::weakly_canonical(absolute_path(path));
   const fs::path outer = fs::weakly_canonical(absolute_path(folder));
   return std::ranges::mismatch(outer, inner).in1 == outer.end();
+}
+
+void require_outside(const fs::path& written, std::span<const std::string> data) {
+  for (const std::string& folder : data) {
+    std::error_code error;
+    if (fs::is_directory(folder, error) && is_inside(written, folder))
+      fail<UsageError>("{} would be inside the data, in {}; choose a place outside it", written.string(), folder);
+  }
 }
 
 }  // namespace vit

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -76,6 +78,10 @@ class MappedFile {
   char* data_ = nullptr;
 };
 
+/// Changes when the file at a path is written to or replaced.
+using FileVersion = std::array<int64_t, 4>;
+FileVersion version_of(const fs::path& path);
+
 /// The whole file; pipes work too.
 std::string read_file(const fs::path& path);
 void write_file(const fs::path& path, std::string_view bytes, bool durable = true);
@@ -92,5 +98,8 @@ fs::path absolute_path(const fs::path& path);
 
 /// True if `path` is `folder` or lies below it, after following links.
 bool is_inside(const fs::path& path, const fs::path& folder);
+
+/// Throws UsageError if `written` would be inside one of the folders among `data`.
+void require_outside(const fs::path& written, std::span<const std::string> data);
 
 }  // namespace vit

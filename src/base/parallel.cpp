@@ -4,11 +4,9 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cmath>
-#include <fstream>
 #include <utility>
 
-#include "base/text.h"
+#include "base/resources.h"
 
 namespace vit {
 namespace {
@@ -19,41 +17,7 @@ int& own_limit() {
   return count;
 }
 
-/// Version 2 has "QUOTA PERIOD" in one file and version 1 a file for each. No limit reads as "max" or -1.
-double quota_of(const std::filesystem::path& folder) {
-  double quota = 0;
-  double period = 0;
-  if (!(std::ifstream(folder / "cpu.max") >> quota >> period)) {
-    std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder / "cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? quota / period : 0;
-}
-
 }  // namespace
-
-double cgroup_cpu_quota(const std::filesystem::path& root, const std::filesystem::path& group) {
-  std::filesystem::path folder = root;
-  double tightest = quota_of(folder);
-  for (const auto& name : group.relative_path()) {
-    folder /= name;
-    const double quota = quota_of(folder);
-    if (quota > 0 && (tightest == 0 || quota < tightest)) tightest = quota;
-  }
-  return tightest;
-}
-
-int usable_cpus() {
-  int cpus = omp_get_num_procs();
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const auto fields = split(line, ':');  // id:controllers:path
-    if (fields.size() != 3) continue;
-    const double quota = cgroup_cpu_quota("/sys/fs/cgroup/" + fields[1], fields[2]);
-    if (quota > 0) cpus = std::clamp(static_cast<int>(std::lround(quota)), 1, cpus);
-  }
-  return cpus;
-}
 
 ThreadLimit::ThreadLimit(int count) : previous_(std::exchange(own_limit(), count)) {}
 

@@ -1,16 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 
 namespace vit {
-
-/// The CPUs that this process may really use: its affinity mask, capped by its control groups' quotas.
-int usable_cpus();
-
-/// The tightest CPU quota on `group` and its parents, under the control group tree at `root`; 0 if there is none.
-double cgroup_cpu_quota(const std::filesystem::path& root, const std::filesystem::path& group);
 
 /// While it lives, the loops that this thread starts get `count` threads. Other threads keep their own limits, so two
 /// models in one process need not agree.

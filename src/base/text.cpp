@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <iconv.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -13,6 +14,8 @@
 #include <numeric>
 #include <ranges>
 #include <utility>
+
+#include "base/error.h"
 
 namespace vit {
 namespace {
@@ -113,6 +116,42 @@ bool natural_less(std::string_view a, std::string_view b) {
 
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates) {
   return std::ranges::min(candidates, {}, [&](const std::string& other) { return edit_distance(word, other); });
+}
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
+}
+
+bool is_utf8(std::string_view text) { return is_ascii(text) || valid_utf8(text) == text; }
+
+std::string to_utf8(std::string_view text, const std::string& encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1)
+    fail<UsageError>("data.encoding: `{}` is not a known encoding", encoding);
+  std::string source(text);
+  std::string result(4 * text.size(), '\0');
+  char* from = source.data();
+  char* to = result.data();
+  size_t unread = source.size();
+  size_t room = result.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  if (unread > 0) fail("it is not in {}, as data.encoding says", encoding);
+  result.resize(result.size() - room);
+  return result;
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    uint8_t byte = 0;
+    const char* digits = std::to_address(text.begin()) + i + 1;
+    const bool escaped =
+        text[i] == '%' && i + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    result += escaped ? static_cast<char>(byte) : text[i];
+    i += escaped ? 2 : 0;
+  }
+  return result;
 }
 
 std::string valid_utf8(std::string_view text) {

@@ -21,6 +21,17 @@ std::optional<double> parse_number(std::string_view text);
 /// Orders runs of digits by value, so that `2` comes before `10`.
 bool natural_less(std::string_view a, std::string_view b);
 
+bool is_ascii(std::string_view text);
+bool is_utf8(std::string_view text);
+
+/// From an encoding that iconv knows.
+std::string to_utf8(std::string_view text, const std::string& encoding);
+constexpr auto kEncodingAdvice =
+    "save it as UTF-8, or name its encoding, as in --set data.encoding=gbk (or utf-16, cp1252, …)";
+
+/// `%20` becomes a space.
+std::string percent_decoded(std::string_view text);
+
 /// Bytes that are not UTF-8 become `\xNN`, so that distinct names stay distinct.
 std::string valid_utf8(std::string_view text);
 

@@ -94,20 +94,30 @@ int run_eval(const Request& request) {
 int run_predict(const Request& request) {
   if (request.load.model.empty()) refuse_a_model_as_input(request.inputs[0]);
   const Classifier classifier(request.load);
-  const int usual_top_k = request.format == Format::json ? kJsonTopK : 1;
+  const std::vector<std::string> columns = request.all_classes ? classifier.classes() : std::vector<std::string>();
+  const int usual_top_k = request.format == Format::json ? kJsonTopK : std::max(1, static_cast<int>(columns.size()));
   const bool explaining = !request.explain.empty();
   int status = kDone;
-  if (explaining) make_heat_map_folder(request.explain, request.inputs);
-  print(render_answer_header(request.format));
-  for_each_portion(classifier, request.inputs, [&](const std::vector<std::string>& paths) {
+  if (explaining) {
+    classifier.require_outside_data(request.explain);
+    make_heat_map_folder(request.explain, request.inputs);
+  }
+  print(render_answer_header(request.format, columns));
+  const auto answer = [&](const std::string& name, const Prediction& prediction, const HeatMap& heat_map) {
+    print(render(Answer{name, prediction, heat_map, request.min_confidence, columns.size()}, request.format));
+    warn_if_unreadable(name, prediction.error, status);
+  };
+  const auto predict = [&](const Portion& portion) {
+    const auto& [paths, names] = portion;
     const auto predictions =
         classifier.predict_batch(pictures_at(paths), request.top_k > 0 ? request.top_k : usual_top_k);
     const auto heat_maps = explaining ? classifier.write_heat_maps(paths, predictions, request.explain)
                                       : std::vector<HeatMap>(paths.size());
-    for (size_t i = 0; i < paths.size(); ++i) {
-      print(render(Answer{paths[i], predictions[i], heat_maps[i], request.min_confidence}, request.format));
-      warn_if_unreadable(paths[i], predictions[i].error, status);
-    }
+    for (size_t i = 0; i < paths.size(); ++i) answer(names[i], predictions[i], heat_maps[i]);
+    flush_output();
+  };
+  for_each_portion(classifier, request.inputs, predict, [&](const std::string& input, const std::string& cause) {
+    answer(input, {.error = cause}, {});
     flush_output();
   });
   return status;
@@ -128,15 +138,19 @@ int run_export(const Request& request) {
 
 int run_embed(const Request& request) {
   const Classifier classifier(request.load);
+  classifier.require_outside_data(request.out, request.inputs);
   EmbeddingFile file(request.out, classifier.feature_count());
   int status = kDone;
-  for_each_portion(classifier, request.inputs, [&](const std::vector<std::string>& paths) {
-    const auto embeddings = classifier.embed_batch(pictures_at(paths));
-    for (size_t i = 0; i < paths.size(); ++i) {
-      file.add(paths[i], embeddings[i]);
-      warn_if_unreadable(paths[i], embeddings[i].error, status);
-    }
-  });
+  const auto add = [&](const std::string& name, const Embedding& embedding) {
+    file.add(name, embedding);
+    warn_if_unreadable(name, embedding.error, status);
+  };
+  const auto embed = [&](const Portion& portion) {
+    const auto embeddings = classifier.embed_batch(pictures_at(portion.paths));
+    for (size_t i = 0; i < embeddings.size(); ++i) add(portion.names[i], embeddings[i]);
+  };
+  for_each_portion(classifier, request.inputs, embed,
+                   [&](const std::string& input, const std::string& cause) { add(input, {.error = cause}); });
   print(render(file.commit(), request.format));
   return status;
 }

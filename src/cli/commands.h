@@ -14,6 +14,7 @@ struct Request {
   std::string data;
   std::string split;
   std::string out;
+  bool all_classes = false;
   bool resume = false;
   bool alone = false;
   std::string command_line;

@@ -8,21 +8,34 @@
 namespace vit::cli {
 
 void for_each_portion(const Classifier& classifier, const std::vector<std::string>& inputs,
-                      const std::function<void(const std::vector<std::string>&)>& use) {
-  std::vector<std::string> waiting;
+                      const std::function<void(const Portion&)>& use,
+                      const std::function<void(const std::string&, const std::string&)>& unreadable) {
+  const bool alone = inputs.size() == 1 && inputs[0] != "-";
+  Portion waiting;
   bool any = false;
   const auto hand_over = [&] {
-    if (!waiting.empty()) use(waiting);
-    waiting.clear();
+    if (!waiting.paths.empty()) use(waiting);
+    waiting = {};
   };
   const auto add = [&](const std::string& input) {
-    std::vector<std::string> images = classifier.find_images(input);
-    if (images.empty() && inputs.size() == 1 && inputs[0] != "-") throw Error(input + ": there are no images in it");
-    if (images.empty()) log_line(LogLevel::warning, printable(input) + ": there are no images in it");
-    for (std::string& image : images) {
+    std::vector<Input> images;
+    try {
+      images = classifier.find_inputs(input);
+    } catch (const Error& error) {
+      if (alone) throw;
+      hand_over();
       any = true;
-      waiting.emplace_back(std::move(image));
-      if (std::ssize(waiting) >= classifier.ample_batch_size()) hand_over();
+      const std::string cause = error.what();
+      unreadable(input, cause.starts_with(input + ": ") ? cause.substr(input.size() + 2) : cause);
+      return;
+    }
+    if (images.empty() && alone) throw Error(input + ": there are no images in it");
+    if (images.empty()) log_line(LogLevel::warning, printable(input) + ": there are no images in it");
+    for (auto& [path, name] : images) {
+      any = true;
+      waiting.paths.push_back(std::move(path));
+      waiting.names.push_back(std::move(name));
+      if (std::ssize(waiting.paths) >= classifier.ample_batch_size()) hand_over();
     }
   };
   for (const std::string& input : inputs) {

@@ -1,4 +1,7 @@
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <filesystem>
@@ -36,6 +39,17 @@ std::string command_line(std::span<char*> arguments) {
   return line;
 }
 
+/// A closed standard stream would give its number to the next file that is opened, which the log would then land in.
+void prepare_descriptors() {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);  // Writing to it still fails.
+  }
+  rlimit files{};  // A list may name thousands of archives.
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
 class Parser {
  public:
   Parser() {
@@ -61,7 +75,8 @@ class Parser {
     predict.add_flag_callback(
                "--csv", [this] { request_.format = Format::csv; }, "Print path,label,confidence,error")
         ->excludes("--json", "--top-k");
-
+    predict.add_flag("--all-classes", request_.all_classes, "Add a column of probabilities for each class")
+        ->needs("--csv");
     predict.add_option("--explain", request_.explain, "Write a heat map of each image's evidence there")
         ->type_name("DIR");
 
@@ -147,7 +162,8 @@ class Parser {
   }
 
   void add_inputs(CLI::App& command) {
-    command.add_option("INPUT", request_.inputs, "Images, folders, or - for paths on standard input")->required();
+    command.add_option("INPUT", request_.inputs, "Images, folders, lists, or - for paths on standard input")
+        ->required();
   }
 
   void add_report(CLI::App& command) {
@@ -206,6 +222,7 @@ class Parser {
 
 int main(int argc, char** argv) {
   using namespace vit::cli;
+  prepare_descriptors();
   std::ios::sync_with_stdio(false);
   // LLVM's OpenMP spins for 200 ms by default. On a busy machine, that takes the core from the thread being waited for.
   setenv("KMP_BLOCKTIME", "200us", 0);

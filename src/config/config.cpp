@@ -67,16 +67,25 @@ std::string config_text(const std::string& name) {
                    fmt::join(bundled_recipes() | std::views::keys, ", "));
 }
 
+/// Other readers of YAML would take `007` for a number and `no` for false.
+void emit_text(YAML::Emitter& out, const std::string& text) {
+  static const std::set<std::string> kTyped{"true", "false", "yes", "no", "on", "off", "y", "n", "null"};
+  if (text.find_first_of("0123456789+-.~=<") == 0 || kTyped.contains(lowercase(text))) out << YAML::SingleQuoted;
+  out << text;
+}
+
 void emit(YAML::Emitter& out, const Json& value) {
   if (value.is_structured()) {
     out << YAML::Flow << (value.is_object() ? YAML::BeginMap : YAML::BeginSeq);
     for (const auto& item : value.items()) {
-      if (value.is_object()) out << item.key();
+      if (value.is_object()) emit_text(out, item.key());
       emit(out, item.value());
     }
     out << (value.is_object() ? YAML::EndMap : YAML::EndSeq);
+  } else if (value.is_string()) {
+    emit_text(out, value);
   } else {
-    out << (value.is_string() ? value.get<std::string>() : value.dump());
+    out << value.dump();
   }
 }
 
@@ -148,8 +157,8 @@ void Config::assign(std::string_view assignment) {
   if (equals == std::string_view::npos) fail<UsageError>("--set {}: expected KEY=VALUE", assignment);
   const std::string value(assignment.substr(equals + 1));
   const std::string key(trim(assignment.substr(0, equals)));
-  const bool is_yaml =
-      (value.starts_with('[') || value.starts_with('{')) && !key.ends_with("path") && key != "data.group";
+  const bool is_yaml = (value.starts_with('[') || value.starts_with('{')) && !key.ends_with("path") &&
+                       key != "data.root" && key != "data.group";
   set(key, is_yaml ? json_of(parse_yaml(value, key)) : Json(value), "command line");
 }
 

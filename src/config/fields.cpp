@@ -71,11 +71,14 @@ Binding whole(int64_t& place, int64_t low, int64_t high = 1'000'000'000) {
   return {[&] { return place; }, [&, low, high](const Json& value) { place = whole_of(value, low, high); }};
 }
 
+bool is_word(const Json& value, std::string_view word) {
+  return value.is_string() && lowercase(value.get<std::string>()) == word;
+}
+
 Binding whole_or_auto(AutoOr& place, int64_t low, int64_t high = 1'000'000'000) {
   return {[&] { return place == kAuto ? Json("auto") : Json(*place); },
           [&, low, high](const Json& value) {
-            const bool is_auto = value.is_string() && lowercase(value.get<std::string>()) == "auto";
-            place = is_auto ? kAuto : AutoOr(whole_of(value, low, high, ", or auto"));
+            place = is_word(value, "auto") ? kAuto : AutoOr(whole_of(value, low, high, ", or auto"));
           }};
 }
 
@@ -106,6 +109,48 @@ Binding text(std::string& place) {
 
 Binding path(std::string& place) {
   return {[&] { return place; }, [&](const Json& value) { place = expand_home(text_of(value, "a path")); }};
+}
+
+Binding patterns(std::vector<std::string>& place) {
+  return {[&] { return place; },
+          [&](const Json& value) {
+            place.clear();
+            for (const Json& item : value) place.push_back(text_of(item, "a pattern, or a list of them"));
+            std::erase(place, "");
+          }};
+}
+
+Binding flip_chance(AugmentSettings& place) {
+  return {[&] { return place.flip_is_auto ? Json("auto") : Json(place.flip); },
+          [&](const Json& value) {
+            place.flip_is_auto = is_word(value, "auto");
+            place.flip = place.flip_is_auto ? 0 : number_of(value, {0, 1, "a number from 0 to 1, or auto"});
+          }};
+}
+
+Binding value_range(std::optional<ValueRange>& place) {
+  return {[&] { return place ? Json{place->low, place->high} : Json("auto"); },
+          [&](const Json& value) {
+            constexpr auto kWhat = "[low, high], or auto";
+            place.reset();
+            if (is_word(value, "auto")) return;
+            if (!value.is_array() || value.size() != 2) expected(kWhat, value);
+            const ValueRange range{number_of(value[0], kAny), number_of(value[1], kAny)};
+            if (range.low >= range.high) expected(kWhat, value);
+            place = range;
+          }};
+}
+
+Binding bands(PixelReading& place) {
+  return {[&] { return place.bands.empty() ? Json(place.tiff_as_rendered ? "rendered" : "auto") : Json(place.bands); },
+          [&](const Json& value) {
+            place.bands.clear();
+            place.tiff_as_rendered = is_word(value, "rendered");
+            if (place.tiff_as_rendered || is_word(value, "auto")) return;
+            for (const Json& item : value) place.bands.push_back(whole_of(item, 1, 65535));
+            if (place.bands.size() != 1 && place.bands.size() != 3)
+              expected("one band or three, auto or rendered", value);
+          }};
 }
 
 Binding duration(Seconds& place) {
@@ -167,16 +212,21 @@ void declare(Table& t, DataSettings& s) {
   t.section("data", Role::housekeeping);
   t.add("path", path(s.path), "The training data: a folder, a list file or an archive");
   t.add("eval_path", path(s.eval_path), "Data to report on, instead of a split of the training data");
+  t.add("root", path(s.root), "The folder that a list's paths start from; by default it is found");
+  t.add("exclude", patterns(s.exclude), "Patterns of files and folders to leave out, such as `*_mask.png`");
+  t.add("encoding", text(s.encoding), "Of lists and of names in archives, such as `gbk`; by default UTF-8");
   t.add("cache_mb", whole(s.cache_mb, 0), "Memory for decoded images, and as much again for reused activations");
   t.add("max_unreadable", number(s.max_unreadable, kZeroToOne),
         "Training stops if more than this share of the images, and more than three, cannot be read");
   t.section("data", Role::recipe);
   t.add("task", choice(s.task, {kTaskNames.begin(), kTaskNames.end()}), "What the model is to predict from a picture");
   t.add("eval_fraction", number(s.eval_fraction, kBelowOne), "Share of each class that the automatic split sets aside");
+  t.add("keep_together", choice(s.keep_together, {"bursts", "copies"}),
+        "What the automatic split keeps on one side: `bursts` of related photos, or only `copies` of one");
   t.add("split_seed", whole(s.split_seed, 0, kAnySeed), "Seed of the automatic split");
   t.add("class_names", class_names(s.class_names), "Names in order, or a map from the data's labels to names");
-  t.add("label_level", choice(s.label_level, {"auto", "top", "leaf"}),
-        "Which of several folder levels is the class: `top` or `leaf`");
+  t.add("label_level", choice(s.label_level, {"auto", "top", "leaf", "name"}),
+        "Takes the class from the `top` or the `leaf` folder, or the file's `name`, and not from a list");
   t.add("label_column", text(s.label_column), "A list's label column: its header, or its number from 1");
   t.add("list_numbers", choice(s.list_numbers, {"auto", "labels", "positions"}),
         "Whether a list's numbers are `labels`, or `positions` in the class order counted from 0");
@@ -229,6 +279,11 @@ void declare(Table& t, PreprocessSettings& s) {
   t.add("interpolation", choice(s.interpolation, {"bilinear", "bicubic"}), "`bilinear` or `bicubic`, antialiased");
   t.add("mean", per_channel(s.mean, kAny), "Subtracted from pixels/255; one value, or one per channel");
   t.add("std", per_channel(s.stddev, kPositive), "Divides the result");
+  t.add("range", value_range(s.reading.range),
+        "`[black, white]` in images of more than 8 bits; `auto` follows the training images");
+  t.add("background", whole_or_auto(s.reading.background, 0, 255),
+        "The grey level under transparent pixels; `auto` is white, unless that would hide the training images");
+  t.add("bands", bands(s.reading), "One band of a TIFF or three, from 1; `auto`; or `rendered`, as libtiff shows it");
 }
 
 void declare(Table& t, AugmentSettings& s) {
@@ -236,7 +291,7 @@ void declare(Table& t, AugmentSettings& s) {
   t.add("crop_scale", number(s.crop_scale, kUpToOne),
         "Smallest share of the area in a random resized crop; 1 for none");
   t.add("crop_padding", whole(s.crop_padding, 0, 1024), "Padded crop: the largest shift in pixels");
-  t.add("flip", number(s.flip, kZeroToOne), "Chance of a horizontal flip");
+  t.add("flip", flip_chance(s), "Chance of a horizontal flip; `auto` is 0.5, or 0 if a mirror changes the class");
   t.add("color_jitter", number(s.color_jitter, kZeroToOne), "Largest change of brightness, contrast and saturation");
   t.add("trivial", flag(s.trivial), "TrivialAugment: one of 14 operations at a random strength");
   t.add("erase", number(s.erase, kZeroToOne), "Chance of filling a random box with noise");

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,8 +13,11 @@
 
 namespace vit {
 
-enum class LabelLevel : uint8_t { automatic, top, leaf };
+enum class LabelLevel : uint8_t { automatic, top, leaf, name };
 enum class ListNumbers : uint8_t { automatic, labels, positions };
+
+/// What the automatic split keeps on one side, beside a `data.group`.
+enum class KeepTogether : uint8_t { bursts, copies };
 
 /// A class's name, and the data's label for it where the config gives one.
 struct ClassName {
@@ -34,6 +38,10 @@ struct DataSettings {
   std::string group;
   int64_t cache_mb = 2048;
   double max_unreadable = 0.05;
+  KeepTogether keep_together = KeepTogether::bursts;
+  std::string root;
+  std::vector<std::string> exclude;
+  std::string encoding;
 };
 
 enum class Activation : uint8_t { gelu, relu };
@@ -93,6 +101,20 @@ enum class Resize : uint8_t { squash, crop, pad, automatic };
 enum class Interpolation : uint8_t { bilinear, bicubic };
 enum class CropRounding : uint8_t { down, even };
 
+/// The values that become black and white.
+struct ValueRange {
+  double low = 0;
+  double high = 0;
+};
+
+/// How a file's samples become 8-bit RGB. What training leaves open is read as a viewer would show it.
+struct PixelReading {
+  std::optional<ValueRange> range;
+  AutoOr background;
+  std::vector<int64_t> bands;     ///< Counted from 1.
+  bool tiff_as_rendered = false;  ///< By libtiff, which takes the first band and calls a fourth one alpha.
+};
+
 struct PreprocessSettings {
   Resize resize = Resize::squash;
   double crop_fraction = 1;
@@ -100,6 +122,7 @@ struct PreprocessSettings {
   Interpolation interpolation = Interpolation::bilinear;
   std::vector<double> mean{0.5};
   std::vector<double> stddev{0.5};
+  PixelReading reading;
 };
 
 struct AugmentSettings {
@@ -112,6 +135,7 @@ struct AugmentSettings {
   double mixup = 0;
   double cutmix = 0;
   AutoOr fade_epochs = 0;
+  bool flip_is_auto = false;
 
   bool operator==(const AugmentSettings&) const = default;
 };

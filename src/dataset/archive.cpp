@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 
 namespace vit {
 namespace {
@@ -18,7 +19,7 @@ namespace {
 /// Read in place through libzip, since libarchive cannot go straight to an entry.
 class Zip : public Archive {
  public:
-  explicit Zip(const fs::path& path) {
+  Zip(const fs::path& path, const std::string& encoding) {
     int code = 0;
     zip_.reset(zip_open(path.c_str(), ZIP_RDONLY, &code));
     if (!zip_) fail("the zip archive is damaged or cut off");
@@ -26,7 +27,12 @@ class Zip : public Archive {
     for (zip_uint64_t entry = 0; entry < count; ++entry) {
       zip_stat_t status{};
       if (zip_stat_index(zip_.get(), entry, 0, &status) != 0) fail("{}", zip_strerror(zip_.get()));
-      add_name(status.name, true);
+      // libzip gives a name that is marked as UTF-8 as it is, and strictly takes any other for code page 437.
+      const std::string stored = zip_get_name(zip_.get(), entry, ZIP_FL_ENC_RAW);
+      const char* strict = zip_get_name(zip_.get(), entry, ZIP_FL_ENC_STRICT);
+      const bool converts = !encoding.empty() && (!is_utf8(stored) || strict == nullptr || stored != strict);
+      if (!converts && !is_utf8(stored)) note_unknown_encoding();
+      add_name(converts ? to_utf8(stored, encoding) : status.name, true);
       sizes_.push_back(status.size);
     }
   }
@@ -62,7 +68,7 @@ class Tar : public Archive {
   /// Photos hardly shrink at all; uncompressed drawings may by tens of times.
   static constexpr size_t kMaxExpansion = 200;
 
-  Tar(archive* reader, archive_entry* entry, size_t archive_bytes) {
+  Tar(archive* reader, archive_entry* entry, size_t archive_bytes, const std::string& encoding) {
     const size_t limit = std::max(kMaxFileBytes, archive_bytes * kMaxExpansion);
     std::string block(size_t{1} << 18, '\0');
     size_t end = 0;
@@ -71,7 +77,10 @@ class Tar : public Archive {
       const char* name = archive_entry_pathname(entry);
       if (name == nullptr) name = archive_entry_pathname_utf8(entry);
       const char* twin = archive_entry_hardlink(entry);
-      add_name(name != nullptr ? name : "", archive_entry_filetype(entry) == AE_IFREG || twin != nullptr);
+      const std::string stored = name != nullptr ? name : "";
+      if (encoding.empty() && !is_utf8(stored)) note_unknown_encoding();
+      add_name(encoding.empty() || is_utf8(stored) ? stored : to_utf8(stored, encoding),
+               archive_entry_filetype(entry) == AE_IFREG || twin != nullptr);
       const size_t start = end;
       if (static_cast<size_t>(archive_entry_size(entry)) > limit - end) {
         fail("the archive expands to more than {} times its size", kMaxExpansion);
@@ -112,18 +121,17 @@ class Tar : public Archive {
 
 }  // namespace
 
-void Archive::add_name(const char* name, bool is_file) {
-  std::string text = name;
-  std::ranges::replace(text, '\\', '/');
-  const bool listed = is_file && !text.ends_with('/');
-  names_.push_back(listed ? fs::path(text).lexically_normal().relative_path().string() : "");
+void Archive::add_name(std::string name, bool is_file) {
+  std::ranges::replace(name, '\\', '/');
+  const bool listed = is_file && !name.ends_with('/');
+  names_.push_back(listed ? fs::path(name).lexically_normal().relative_path().string() : "");
 }
 
-std::shared_ptr<const Archive> Archive::open(const fs::path& path) {
+std::shared_ptr<const Archive> Archive::open(const fs::path& path, const std::string& encoding) {
   return with_error_prefix(path.string(), [&]() -> std::shared_ptr<const Archive> {
     const File file(path, O_RDONLY);
     const std::string start = file.read(0, 4);
-    if (start == "PK\3\4" || start == "PK\5\6") return std::make_shared<Zip>(path);
+    if (start == "PK\3\4" || start == "PK\5\6") return std::make_shared<Zip>(path, encoding);
 
     const std::unique_ptr<archive, decltype(&archive_read_free)> reader(archive_read_new(), &archive_read_free);
     archive_read_support_format_tar(reader.get());
@@ -135,7 +143,7 @@ std::shared_ptr<const Archive> Archive::open(const fs::path& path) {
     if (archive_read_open_fd(reader.get(), file.descriptor(), size_t{1} << 18) != ARCHIVE_OK) return nullptr;
     const int status = archive_read_next_header(reader.get(), &first);
     if (status != ARCHIVE_OK && status != ARCHIVE_WARN) return nullptr;
-    return std::make_shared<Tar>(reader.get(), first, file.size());
+    return std::make_shared<Tar>(reader.get(), first, file.size(), encoding);
   });
 }
 

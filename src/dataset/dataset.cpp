@@ -2,277 +2,173 @@
 
 #include <algorithm>
 #include <regex>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "dataset/list_file.h"
 
 namespace vit {
 namespace {
 
-std::optional<Split> split_named(std::string_view name) {
-  static const std::map<std::string, Split> kNames{
-      {"train", Split::train},    {"training", Split::train}, {"val", Split::val},   {"valid", Split::val},
-      {"validation", Split::val}, {"eval", Split::val},       {"test", Split::test}, {"testing", Split::test}};
-  const auto found = kNames.find(lowercase(name));
-  return found != kNames.end() ? std::optional(found->second) : std::nullopt;
-}
-
-/// The folders between `root` and the file, as one path.
-std::string_view folders_of(const Source& file, const fs::path& root) {
-  const std::string_view below = std::string_view(file.path).substr(root.native().size() + 1);
-  const size_t slash = below.rfind('/');
-  return slash == std::string_view::npos ? "" : below.substr(0, slash);
-}
-
-std::string_view top_of(std::string_view folders) { return folders.substr(0, folders.find('/')); }
-std::string_view leaf_of(std::string_view folders) { return folders.substr(folders.rfind('/') + 1); }
-
-/// The class in `<class>_<n>.png` or `<class>.<n>.png`. A camera's prefix is no class.
-std::optional<std::string> label_in_name(const Source& file) {
-  const std::string stem = fs::path(file.path).stem().string();
-  const size_t mark = stem.find_last_not_of("0123456789");
-  if (mark == std::string::npos || mark == 0 || mark + 1 == stem.size()) return std::nullopt;
-  if (stem[mark] != '_' && stem[mark] != '.') return std::nullopt;
-  static const std::set<std::string> kCameras{"img", "dsc", "dscn", "dscf", "pxl", "dji", "image", "screenshot"};
-  if (kCameras.contains(lowercase(stem.substr(0, stem.find_first_of("_."))))) return std::nullopt;
-  return canonical_name(stem.substr(0, mark));
-}
-
-std::vector<std::string> sorted(const std::set<std::string>& names) {
-  std::vector<std::string> result(names.begin(), names.end());
-  std::ranges::sort(result, natural_less);
-  return result;
-}
-
-/// Decides between the first and the last folder of each path, or refuses to.
-LabelLevel choose_level(const std::set<std::string_view>& paths, const std::set<std::string>& known,
-                        const fs::path& root) {
-  std::set<std::string> tops;
-  std::set<std::string> leaves;
-  size_t tops_with_images = 0;
-  for (const std::string_view path : paths) {
-    tops.insert(canonical_name(top_of(path)));
-    leaves.insert(canonical_name(leaf_of(path)));
-    tops_with_images += top_of(path) == path ? 1 : 0;
-  }
-  if (std::ranges::includes(known, tops) != std::ranges::includes(known, leaves)) {
-    return std::ranges::includes(known, tops) ? LabelLevel::top : LabelLevel::leaf;
-  }
-  if (2 * tops_with_images >= tops.size() || leaves.size() == 1 || paths.size() == tops.size()) return LabelLevel::top;
-  fail<UsageError>(
-      "{}: images lie more than one folder deep, and either level could be the class. The top level gives {} classes "
-      "({}); the last gives {} ({}). Choose with --set data.label_level=top or leaf",
-      root.string(), tops.size(), first_few(sorted(tops)), leaves.size(), first_few(sorted(leaves)));
-}
-
-/// `paths` are the folders below `root` that hold images.
-void warn_of_empty_folders(const fs::path& root, const std::set<std::string_view>& paths, const Log& log) {
-  std::set<std::string> empty;
-  std::error_code error;  // An archive has no folders to list.
-  for (const fs::directory_entry& entry : fs::directory_iterator(root, error)) {
-    if (entry.is_directory(error) && !is_ignored(entry.path().filename())) empty.insert(entry.path().filename());
-  }
-  for (const std::string_view path : paths) empty.erase(std::string(top_of(path)));
-  if (!empty.empty()) log.warn("{}: ignoring folders with no images: {}", root.string(), first_few(sorted(empty)));
-}
-
-/// A list's paths start from its own folder or from the working folder, whichever has the files.
-fs::path base_of(const List& list, const Source& file, Sources& sources) {
-  constexpr size_t kProbes = 64;
-  const fs::path beside = fs::path(file.path).parent_path();
-  int64_t lead = 0;
-  for (size_t i = 0; i < list.rows.size(); i += 1 + list.rows.size() / kProbes) {
-    const fs::path near = beside / list.rows[i].path;
-    const fs::path here = fs::absolute(list.rows[i].path);
-    std::error_code error;
-    if (fs::exists(near, error) && fs::exists(here, error) && read_file(near) != read_file(here)) {
-      fail<UsageError>("{}: `{}` could be {} or {}, which differ; run from the list's folder, or use absolute paths",
-                       file.path, list.rows[i].path, near.string(), here.string());
-    }
-    lead += (sources.exists(near) ? 1 : 0) - (sources.exists(here) ? 1 : 0);
-  }
-  return lead >= 0 ? beside : fs::current_path();
-}
-
-}  // namespace
-
-Dataset::Dataset(const std::string& path, DataSettings settings, std::set<std::string> known, Log log)
-    : settings_(std::move(settings)), known_(std::move(known)), log_(std::move(log)) {
-  all_.root = absolute_path(path);
-  auto files = sources_.list(all_.root);
-  if (!files) {
-    if (!sources_.exists(all_.root)) fail("{}: no such file or folder", path);
-    all_.files = {sources_.find(all_.root)};
-    if (all_.files[0].is_image())
-      fail<UsageError>("{}: is one image; give a folder, a list or an archive of labelled images", path);
-    return;
-  }
-  std::vector<Source> others;
-  for (Source& file : *files) (file.is_image() ? all_.files : others).push_back(std::move(file));
-  if (all_.files.empty()) fail("{}: there are no images in it", path);
-  all_ = unwrapped(std::move(all_), true);
-  find_split_folders();
-  if (!has_splits()) find_lists(others);
-}
-
-/// Goes down through folders that hold everything.
-Dataset::Folder Dataset::unwrapped(Folder folder, bool keep_splits) const {
-  while (true) {
-    const std::string_view top = top_of(folders_of(folder.files.front(), folder.root));
-    const bool holds_all = !top.empty() && std::ranges::all_of(folder.files, [&](const Source& file) {
-      return top_of(folders_of(file, folder.root)) == top;
-    });
-    if (!holds_all || known_.contains(canonical_name(top)) || (keep_splits && split_named(top))) return folder;
-    folder.root /= top;
-  }
-}
-
-void Dataset::find_split_folders() {
-  std::map<std::string_view, Folder> folders;
-  for (const Source& file : all_.files) {
-    const std::string_view top = top_of(folders_of(file, all_.root));
-    if (!top.empty()) folders.try_emplace(top, all_.root / top).first->second.files.push_back(file);
-  }
-  std::vector<std::string> others;
-  for (auto& [name, folder] : folders) {
-    const auto split = known_.contains(std::string(name)) && folders.size() == 1 ? std::nullopt : split_named(name);
-    if (!split || !splits_.try_emplace(*split, std::move(folder)).second) others.emplace_back(name);
-  }
-  // Beside `bus` and `car`, a lone `train` is a class.
-  if (splits_.size() == 1 && !others.empty()) splits_.clear();
-  if (has_splits() && !others.empty()) log_.warn("{}: ignoring the folders {}", all_.root.string(), first_few(others));
-}
-
-/// Images that carry no labels may have lists beside them.
-void Dataset::find_lists(const std::vector<Source>& others) {
-  const bool flat =
-      std::ranges::all_of(all_.files, [&](const Source& file) { return folders_of(file, all_.root).empty(); });
-  if (!flat || std::ranges::all_of(all_.files, [](const Source& file) { return label_in_name(file).has_value(); }))
-    return;
-  std::vector<Folder> lists;
-  for (const Source& file : others) {
-    const fs::path path = file.path;
-    const std::string stem = lowercase(path.stem().string());
-    const std::string extension = lowercase(path.extension().string());
-    if ((extension != ".txt" && extension != ".csv" && extension != ".tsv") || stem == "readme" || stem == "license")
-      continue;
-    lists.push_back({path, {file}});
-    if (const auto split = split_named(stem)) splits_.try_emplace(*split, lists.back());
-  }
-  if (!has_splits() && lists.size() == 1) all_ = lists[0];
-}
-
-Part Dataset::part(Split split) { return read(splits_.at(split)); }
-
-Part Dataset::first_of(std::initializer_list<Split> splits) {
-  for (const Split split : splits) {
-    if (has(split)) return part(split);
-  }
-  return everything();
-}
-
-std::optional<Part> Dataset::labelled_part(Split split) {
-  if (!has(split)) return std::nullopt;
-  try {
-    return part(split);
-  } catch (const Error& error) {
-    if (split != Split::test) throw;
-    log_.warn("leaving out the test images: {}", error.what());
-    return std::nullopt;
-  }
-}
-
-Part Dataset::everything() {
-  if (!has_splits()) return read(all_);
-  Part whole{all_.root};
-  for (const auto& [split, folder] : splits_) {
-    Part one = read(folder);
-    whole.from_list = one.from_list;
-    std::ranges::move(one.samples, std::back_inserter(whole.samples));
-  }
-  return whole;
-}
-
-Part Dataset::read(const Folder& folder) {
-  if (folder.root == folder.files.front().path) return read_list(folder.files.front());
-  return with_groups(read_folders(unwrapped(folder, false)));
-}
-
-Part Dataset::read_list(const Source& list) {
-  List parsed = parse_list(with_error_prefix(list.path, [&] { return list.read(); }), list.path, settings_);
-  if (parsed.rows.empty()) fail("{}: the list is empty", list.path);
-  for (ListRow& row : parsed.rows) {
-    if (row.path.find('\\') != std::string::npos && !sources_.exists(row.path))
-      std::ranges::replace(row.path, '\\', '/');
-    row.path = expand_home(row.path);
-  }
-  const fs::path base = base_of(parsed, list, sources_);
-  Part part{list.path, {}, true};
-  part.samples.reserve(parsed.rows.size());
-  for (ListRow& row : parsed.rows) {
-    // `..` must go through links as the system takes it.
-    const fs::path path =
-        row.path.find("..") == std::string::npos ? (base / row.path).lexically_normal() : base / row.path;
-    part.samples.push_back({sources_.find(path), std::move(row.label), std::move(row.group)});
-  }
-  return parsed.has_groups ? part : with_groups(std::move(part));
-}
-
-Part Dataset::read_folders(const Folder& folder) const {
-  std::set<std::string_view> paths;
-  std::vector<std::string> loose;
-  for (const Source& file : folder.files) {
-    const std::string_view folders = folders_of(file, folder.root);
-    if (folders.empty()) loose.push_back(fs::path(file.path).filename());
-    paths.insert(folders);
-  }
-  paths.erase("");
-  Part part{folder.root};
-  const std::string own_name = canonical_name(folder.root.filename().string());
-  if (paths.empty()) {
-    for (const Source& file : folder.files) {
-      const auto label = known_.contains(own_name) ? own_name : label_in_name(file);
-      if (!label) {
-        fail("{}: found only one class, or none: it has no class folders, and `{}` is not named <class>_<number>",
-             folder.root.string(), fs::path(file.path).filename().string());
-      }
-      part.samples.push_back({file, *label});
-    }
-    return part;
-  }
-
-  warn_of_empty_folders(folder.root, paths, log_);
-  if (!loose.empty())
-    log_.warn("{}: ignoring images that are in no class folder: {}", folder.root.string(), first_few(loose));
-  const LabelLevel level =
-      settings_.label_level != LabelLevel::automatic ? settings_.label_level : choose_level(paths, known_, folder.root);
-  for (const Source& file : folder.files) {
-    const std::string_view folders = folders_of(file, folder.root);
-    if (!folders.empty())
-      part.samples.push_back({file, canonical_name(level == LabelLevel::top ? top_of(folders) : leaf_of(folders))});
-  }
-  return part;
-}
-
 /// The group is the pattern's first capture, or all that it matched, in the path below the data's root.
-Part Dataset::with_groups(Part part) const {
-  if (settings_.group.empty()) return part;
+void find_groups(Part& part, const std::string& expression) {
   std::regex pattern;
   try {
-    pattern = std::regex(settings_.group);
+    pattern = std::regex(expression);
   } catch (const std::regex_error& error) {
-    fail<UsageError>("data.group `{}` is neither a column nor a regular expression: {}", settings_.group, error.what());
+    fail<UsageError>("data.group `{}` is neither a column nor a regular expression: {}", expression, error.what());
   }
   const std::string root = (part.from_list ? fs::path(part.origin).parent_path() : fs::path(part.origin)) / "";
-  bool any = false;
   for (Sample& sample : part.samples) {
     const std::string path = sample.source.path.substr(sample.source.path.starts_with(root) ? root.size() : 0);
     std::smatch match;
     if (std::regex_search(path, match, pattern)) sample.group = match.str(match.size() > 1 ? 1 : 0);
-    any |= !sample.group.empty();
   }
-  if (!any) fail<UsageError>("{}: data.group `{}` names no column and matches no path", part.origin, settings_.group);
+}
+
+void check_groups(const Part& part, const std::string& group, const Log& log) {
+  const auto lacks_one = [](const Sample& sample) { return sample.group.empty(); };
+  const auto without = std::ranges::count_if(part.samples, lacks_one);
+  if (without == std::ssize(part.samples) && !part.has_groups)
+    fail<UsageError>("{}: data.group `{}` names no column and matches no path", part.origin, group);
+  if (without == 0) return;
+  log.warn("data.group `{}` gives no group to {} of {} images, such as {}; each of those may go to either side", group,
+           without, part.samples.size(), std::ranges::find_if(part.samples, lacks_one)->source.path);
+}
+
+}  // namespace
+
+Dataset::Dataset(const std::string& path, DataSettings settings, std::set<std::string> known, const Log& log)
+    : settings_(std::move(settings)),
+      folders_{settings_.label_level, std::move(known), log},
+      sources_(settings_.encoding, log),
+      root_(absolute_path(path)) {
+  auto files = sources_.list(root_);
+  if (!files) {
+    const Source file = sources_.find(root_);
+    if (!file.exists()) fail("{}: no such file or folder", path);
+    if (file.is_image())
+      fail<UsageError>("{}: is one image; give a folder, a list or an archive of labelled images", path);
+    open_list(file);
+    return;
+  }
+  std::erase_if(*files, [&](const Source& file) { return is_excluded(file.path, root_, settings_); });
+  leave_out_raw_files(*files, root_, log);
+  Survey survey{.root = root_, .all = {root_}};
+  for (Source& file : *files) (file.is_image() ? survey.all.images : survey.other_files).push_back(std::move(file));
+  if (survey.all.images.empty()) fail("{}: there are no images in it", path);
+  open_folder(std::move(survey));
+}
+
+void Dataset::open_list(const Source& list) {
+  ImageIndex index = images_around(list.path, settings_, sources_);
+  LocatedList located = read_list(list, settings_, ListUse::labels, sources_, index);
+  if (!located.has_labels)
+    fail("{}: it has no labels; expected a path and a label, separated by a tab, comma, semicolon or space", list.path);
+  std::map<std::optional<Split>, Part> parts;
+  deal_rows(std::move(located), [](const Source&) { return std::nullopt; }, parts, folders_.log);
+  for (auto& [split, part] : parts) subsets_[split] = std::move(part);
+}
+
+void Dataset::open_folder(Survey survey) {
+  folders_.unwrap(survey.all, true);
+  // Whatever is unclear about the folders does not matter if lists say it all.
+  std::exception_ptr unclear;
+  try {
+    survey.split_folders = folders_.splits_of(survey.all);
+  } catch (const UsageError&) {
+    unclear = std::current_exception();
+  }
+  const bool folders_were_chosen = settings_.label_level != LabelLevel::automatic;
+  Listed listed = folders_were_chosen ? Listed() : read_lists_in(survey, settings_, folders_, sources_);
+  if (unclear && listed.empty()) std::rethrow_exception(unclear);
+  if (!listed.empty()) {
+    take_lists(std::move(listed), survey);
+  } else if (survey.split_folders.empty()) {
+    subsets_[std::nullopt] = std::move(survey.all);
+  } else {
+    for (auto& [split, folder] : survey.split_folders) subsets_[split] = std::move(folder);
+  }
+}
+
+/// A split that no list covers comes from its folder, and the training split from whatever the lists leave.
+void Dataset::take_lists(Listed listed, const Survey& survey) {
+  std::unordered_set<std::string_view> named;
+  for (auto& [split, folder] : listed.unlabelled) subsets_[split] = std::move(folder);
+  for (auto& [split, part] : listed.labelled) subsets_[split] = std::move(part);
+  if (subsets_.size() > 1 && subsets_.contains(std::nullopt) && !has(Split::train))
+    subsets_[Split::train] = std::move(subsets_.extract(std::nullopt).mapped());
+  int64_t without_label = 0;
+  for (const auto& [split, subset] : subsets_) {
+    if (const auto* part = std::get_if<Part>(&subset)) {
+      for (const Sample& sample : part->samples) named.insert(sample.source.path);
+      without_label += part->left_out;
+    } else {
+      for (const Source& file : std::get<Folder>(subset).images) named.insert(file.path);
+    }
+  }
+  const auto unnamed_in = [&](const Folder& folder) {
+    Folder rest{folder.root};
+    std::ranges::copy_if(folder.images, std::back_inserter(rest.images),
+                         [&](const Source& file) { return !named.contains(file.path); });
+    return rest;
+  };
+  for (const auto& [split, folder] : survey.split_folders) {
+    if (Folder rest = unnamed_in(folder); !has(split) && !subsets_.contains(std::nullopt) && !rest.images.empty()) {
+      for (const Source& file : folder.images) named.insert(file.path);
+      subsets_[split] = std::move(rest);
+    }
+  }
+  Folder rest = unnamed_in(survey.all);
+  if (std::ssize(rest.images) <= without_label) return;
+  if (!has(Split::train) && !subsets_.contains(std::nullopt)) {
+    subsets_[Split::train] = std::move(rest);
+    return;
+  }
+  folders_.log.warn("{}: left out {} images that no list labels, such as {}", root_, rest.images.size(),
+                    rest.images[0].path.substr(root_.size() + 1));
+}
+
+Part Dataset::part(Split split) { return read(split); }
+
+Part Dataset::everything() {
+  if (subsets_.size() == 1) return read(subsets_.begin()->first);
+  Part whole = read(subsets_.begin()->first);
+  whole.origin = root_;
+  while (!subsets_.empty()) {
+    const std::optional<Split> split = subsets_.begin()->first;
+    if (auto more = first_labelled({split.value_or(Split::train)}))
+      std::ranges::move(more->samples, std::back_inserter(whole.samples));
+  }
+  return whole;
+}
+
+Part Dataset::training_part() { return has(Split::train) ? part(Split::train) : everything(); }
+
+std::optional<Part> Dataset::first_labelled(std::initializer_list<Split> splits) {
+  for (const Split split : splits) {
+    if (!has(split)) continue;
+    const Folder* folder = std::get_if<Folder>(&subsets_[split]);
+    const std::string place = folder != nullptr ? std::string(folder_of(folder->images[0].path)) : "";
+    try {
+      return part(split);
+    } catch (const Unlabelled&) {
+      folders_.log.warn("left out the images in {}, which have no labels", place);
+    } catch (const Error& error) {
+      if (split != Split::test) throw;
+      folders_.log.warn("left out the test images: {}", error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+Part Dataset::read(std::optional<Split> split) {
+  Subset subset = std::move(subsets_.extract(split).mapped());
+  auto* folder = std::get_if<Folder>(&subset);
+  Part part = folder != nullptr ? folders_.read(std::move(*folder)) : std::get<Part>(std::move(subset));
+  if (settings_.group.empty()) return part;
+  if (!part.has_groups) find_groups(part, settings_.group);
+  check_groups(part, settings_.group, folders_.log);
   return part;
 }
 
@@ -285,6 +181,18 @@ void write_list(const fs::path& path, const std::vector<Sample>& samples,
   }
   std::ranges::sort(lines);
   write_file(path, fmt::format("{}", fmt::join(lines, "")));
+}
+
+Part read_written_list(const fs::path& path, const std::string& encoding) {
+  const std::string text = read_file(path);
+  Sources sources(encoding, {});
+  Part part{.origin = absolute_path(path), .from_list = true};
+  RowReader reader(text, '\t');
+  while (auto cells = reader.next()) {
+    if (cells->size() != 2) fail("{}:{}: expected a path, a tab and a class", path.string(), reader.line());
+    part.samples.push_back({sources.find(path.parent_path() / (*cells)[0]), std::move((*cells)[1])});
+  }
+  return part;
 }
 
 }  // namespace vit

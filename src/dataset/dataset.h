@@ -1,59 +1,54 @@
 #pragma once
 
-#include <optional>
-#include <set>
+#include <variant>
 
-#include "base/log.h"
-#include "config/settings.h"
-#include "dataset/sample.h"
+#include "dataset/folder_lists.h"
 
 namespace vit {
 
-enum class Split : uint8_t { train, val, test };
-
-/// What DATA names: class folders, train/ and val/, `<class>_<n>` names, a list, or an archive of any of these.
+/// What DATA names: a list, or a folder or archive with lists, split folders, class folders or `<class>_<n>` names.
+/// Of the readings that it allows, one is taken only if no other is sensible; otherwise UsageError shows them.
 class Dataset {
  public:
   /// `known` holds the labels that a model or config expects; they settle layouts that could be read two ways.
-  Dataset(const std::string& path, DataSettings settings, std::set<std::string> known, Log log);
+  Dataset(const std::string& path, DataSettings settings, std::set<std::string> known, const Log& log);
 
-  void expect(std::set<std::string> known) { known_ = std::move(known); }
+  void expect(std::set<std::string> known) { folders_.known = std::move(known); }
 
-  bool has(Split split) const { return splits_.contains(split); }
-  bool has_splits() const { return !splits_.empty(); }
+  bool has(Split split) const { return subsets_.contains(split); }
+
+  // Each of these hands its images over, so a split can be had once.
+
   Part part(Split split);
   Part everything();
 
-  /// The first of these splits that the data has; with none of them, everything.
-  Part first_of(std::initializer_list<Split> splits);
+  /// The training split, or else everything.
+  Part training_part();
 
-  /// Nothing if the split is missing, or is a test split without labels, as competitions ship them.
-  std::optional<Part> labelled_part(Split split);
+  /// The first of these splits that has labels. Competitions ship a test split with none.
+  std::optional<Part> first_labelled(std::initializer_list<Split> splits);
 
  private:
-  struct Folder {
-    fs::path root;
-    std::vector<Source> files;
-  };
+  /// Folders are read late, when the training images have shown which classes to expect.
+  using Subset = std::variant<Folder, Part>;
 
-  void find_split_folders();
-  void find_lists(const std::vector<Source>& others);
-  Folder unwrapped(Folder folder, bool keep_splits) const;
-  Part read(const Folder& folder);
-  Part read_list(const Source& list);
-  Part read_folders(const Folder& folder) const;
-  Part with_groups(Part part) const;
+  void open_list(const Source& list);
+  void open_folder(Survey survey);
+  void take_lists(Listed listed, const Survey& survey);
+  Part read(std::optional<Split> split);
 
   DataSettings settings_;
-  std::set<std::string> known_;
-  Log log_;
+  FolderReader folders_;
   Sources sources_;
-  Folder all_;  // A list is a Folder whose root is its one file.
-  std::map<Split, Folder> splits_;
+  std::string root_;
+  std::map<std::optional<Split>, Subset> subsets_;  // Under nothing, the images that have no split.
 };
 
 /// Writes `path<TAB>label` lines, sorted by path.
 void write_list(const fs::path& path, const std::vector<Sample>& samples,
                 const std::function<std::string(const Sample&)>& label_of);
+
+/// What write_list wrote. `encoding` is that of the archives that it names.
+Part read_written_list(const fs::path& path, const std::string& encoding);
 
 }  // namespace vit

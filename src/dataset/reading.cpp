@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/random.h"
-#include "image/decode.h"
 
 namespace vit {
 namespace {
@@ -16,7 +15,7 @@ constexpr size_t kMostCopies = 20;
 
 }  // namespace
 
-std::vector<Unreadable> read_samples(std::vector<Sample>& samples, int64_t wanted_side,
+std::vector<Unreadable> read_samples(std::vector<Sample>& samples, const std::function<Image(std::string_view)>& decode,
                                      const std::function<void(const Sample&, const Image*)>& use) {
   std::map<int64_t, std::string> causes;
   std::mutex mutex;
@@ -24,7 +23,7 @@ std::vector<Unreadable> read_samples(std::vector<Sample>& samples, int64_t wante
     Image picture;
     try {
       const std::string bytes = samples[i].source.read();
-      picture = decode_image(bytes, wanted_side);
+      picture = decode(bytes);
       samples[i].hash = hash_bytes(bytes);
       samples[i].perceptual_hash = perceptual_hash_of(picture);
     } catch (const Error& error) {

@@ -15,8 +15,8 @@ struct Unreadable {
 
 /// Decodes every sample, on all threads, sets its two hashes, and calls use(sample, picture), with null for one
 /// that cannot be read. Those are moved out and returned. The rest are sorted by content, so that nothing later depends
-/// on names or listing order. `wanted_side` is as for decode_image.
-std::vector<Unreadable> read_samples(std::vector<Sample>& samples, int64_t wanted_side,
+/// on names or listing order.
+std::vector<Unreadable> read_samples(std::vector<Sample>& samples, const std::function<Image(std::string_view)>& decode,
                                      const std::function<void(const Sample&, const Image*)>& use);
 
 /// The indices of the samples that show the same picture, for each picture that more than one shows.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "config/settings.h"
 #include "dataset/source.h"
 #include "image/perceptual_hash.h"
 
@@ -23,6 +24,15 @@ struct Part {
   std::string origin;
   std::vector<Sample> samples;
   bool from_list = false;
+  std::string labelled_by = "that list";  ///< For the log.
+  bool has_class_folders = false;
+  bool has_groups = false;             ///< From a list's column.
+  int64_t left_out = 0;                ///< Rows with no label.
+  std::vector<ClassName> class_names;  ///< What the data calls its numbered classes, if it says.
 };
+
+inline void tell_of(const Part& part, const Log& log) {
+  log.info("Found {} images in {}, labelled by {}", part.samples.size(), part.origin, part.labelled_by);
+}
 
 }  // namespace vit

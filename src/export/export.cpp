@@ -12,6 +12,7 @@ namespace vit {
 namespace {
 
 constexpr auto kConfigFile = "config.json";
+constexpr auto kPreprocessorFile = "preprocessor_config.json";
 constexpr auto kWeightsHash = "vit_weights";
 
 void require_expressible(const Deployable& deployable, ExportFormat format) {
@@ -42,6 +43,16 @@ void warn_of_other_crops(const Deployable& deployable, CropRounding theirs, cons
   log.warn(
       "that library has the other preprocess.crop_rounding, so it crops some pictures one pixel apart; --format onnx "
       "is exact");
+}
+
+void warn_of_own_reading(const PixelReading& reading, const Log& log) {
+  std::vector<std::string> steps;
+  if (!reading.bands.empty()) steps.push_back(fmt::format("take the bands {}", reading.bands));
+  if (reading.range)
+    steps.push_back(fmt::format("stretch {:g} to {:g} over 0 to 255", reading.range->low, reading.range->high));
+  if (reading.background != kAuto)
+    steps.push_back(fmt::format("lay transparency on the grey level {}", *reading.background));
+  if (!steps.empty()) log.warn("before that library sees a picture, your code must {}", fmt::join(steps, ", and "));
 }
 
 std::string hash_of(const fs::path& file) { return fmt::format("{:016x}", hash_bytes(MappedFile(file).bytes())); }
@@ -77,6 +88,7 @@ void export_model(const Deployable& deployable, ExportFormat format, const fs::p
   require_expressible(deployable, format);
   const bool timm = format == ExportFormat::safetensors;
   warn_of_other_crops(deployable, timm ? CropRounding::even : CropRounding::down, log);
+  warn_of_own_reading(deployable.preprocess.reading, log);
   ForeignModel foreign = (timm ? as_timm : as_transformers)(deployable, calibrated_weights(deployable));
   if (timm && path.extension() == ".safetensors") {
     make_room(path, [&] {
@@ -88,10 +100,15 @@ void export_model(const Deployable& deployable, ExportFormat format, const fs::p
   }
   for (const auto* file : {kConfigFile, kWeightFiles[0]})
     make_room(path / file, [&] { return is_unchanged_export(path); });
+  if (!timm) {
+    make_room(path / kPreprocessorFile, [&] {
+      return is_unchanged_export(path) && Json::parse(read_file(path / kConfigFile)).contains("model_type");
+    });
+  }
   write_safetensors(path / kWeightFiles[0], {{{"format", "pt"}}, foreign.weights});
   foreign.config[kWeightsHash] = hash_of(path / kWeightFiles[0]);
   write_file(path / kConfigFile, foreign.config.dump(2) + "\n");
-  if (!timm) write_file(path / "preprocessor_config.json", foreign.preprocessor.dump(2) + "\n");
+  if (!timm) write_file(path / kPreprocessorFile, foreign.preprocessor.dump(2) + "\n");
 }
 
 }  // namespace vit

@@ -39,7 +39,10 @@ std::string first_broken(const Deployable& deployable, std::vector<Limit> limits
 Json own_section(const Deployable& deployable) {
   const Json sections = sections_of(deployable);
   return {{"model.position_resize", sections["model"]["position_resize"]},
-          {"preprocess.crop_rounding", sections["preprocess"]["crop_rounding"]}};
+          {"preprocess.crop_rounding", sections["preprocess"]["crop_rounding"]},
+          {"preprocess.range", sections["preprocess"]["range"]},
+          {"preprocess.background", sections["preprocess"]["background"]},
+          {"preprocess.bands", sections["preprocess"]["bands"]}};
 }
 
 Json per_channel(const std::vector<double>& values, int64_t channels) {

@@ -19,7 +19,10 @@ namespace {
 using Integers = std::vector<int64_t>;
 
 constexpr auto kDescription =
-    "An image classifier. Turn the picture upright, lay it on white, and make it RGB, or grey for one channel. Resize "
+    "An image classifier. Turn the picture upright. If `range` is [low, high], stretch samples of more than 8 bits "
+    "from "
+    "that to 0 to 255; if `bands` is a list, take those of a TIFF, counted from 1. Lay the picture on the grey level "
+    "`background`, and make it RGB, or grey for one channel. Resize "
     "it, antialiased, with `interpolation`: for `resize` = squash, both sides to `resize_to`; for crop, the shorter "
     "side, rounding the longer one down; for pad, the longer side, rounding the shorter one to the nearest, and centre "
     "it (margins rounded down) on a square of `pad_colour`. Cut out the centre square of `image_size`, rounding the "
@@ -154,6 +157,9 @@ std::map<std::string, std::string> metadata_of(const Deployable& deployable) {
           {"resize_to", std::to_string(preprocessor.resized_side())},
           {"interpolation", words["interpolation"]},
           {"crop_rounding", words["crop_rounding"]},
+          {"range", words["range"].is_array() ? words["range"].dump() : "null"},
+          {"bands", words["bands"].is_array() ? words["bands"].dump() : "null"},
+          {"background", std::to_string(deployable.preprocess.reading.background.value_or(255))},
           {"pad_colour", Json(preprocessor.pad_colour()).dump()}};
 }
 

@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "base/text.h"
-#include "train/bursts.h"
+#include "flows/frozen_pass.h"
 
 namespace vit {
 namespace {
@@ -11,54 +11,60 @@ namespace {
 /// A fine-tune that leaves less than this share of the frozen model's error would probably gain more with more time.
 constexpr double kLargeGain = 0.95;
 
-/// The frozen pass, and what cross-validation made of it.
-struct Probe {
-  std::vector<Sample> samples;  ///< The training images, with their bursts.
-  Tensor features;
-  HeadChoice choice;
-  Throughput throughput;
+/// With fewer evaluation images, their score is too rough to report where all images can be cross-validated.
+constexpr size_t kEnoughToScore = 1000;
 
-  /// `part` is a subsequence of the samples.
-  Tensor features_of(std::span<const Sample> part) const {
-    std::vector<int64_t> rows;
-    for (size_t i = 0; i < samples.size() && rows.size() < part.size(); ++i) {
-      if (samples[i].hash == part[rows.size()].hash) rows.push_back(static_cast<int64_t>(i));
-    }
-    return features.index_select(0, at::tensor(rows));
-  }
-};
-
-Probe run_probe(const Run& run, TokenLoader& tokens) {
+HeadChoice choose_head(const Run& run, const FrozenPass& pass) {
   const TrainingContext& context = run.context;
-  const Stopwatch watch;
-  Probe probe{run.data.train};
-  StageProgress progress(context, "Frozen pass", context.ranks.share_of(std::ssize(probe.samples)).count);
-  probe.features = tokens.extract_features(probe.samples, progress);
-  probe.throughput = {std::ssize(probe.samples), watch.seconds()};
-  mark_bursts(probe.features, probe.samples, context.ranks);
-  probe.choice = context.ranks.broadcast(run.objective.choose_head(
-      probe.features, probe.samples, run.plan.settings.train, [&] { context.throw_if_stopping(); }));
-  context.log.info("Frozen pass in {}; head chosen in {} (penalty {}, temperature {:.2f})",
-                   format_duration(probe.throughput.seconds),
-                   format_duration(watch.seconds() - probe.throughput.seconds), probe.choice.penalty,
-                   probe.choice.calibration.temperature);
-  if (probe.choice.score) {
-    context.log.info("Cross-validated {}, with look-alike training images held out together: {:.1f}%",
-                     run.objective.figure_name(), 100 * *probe.choice.score);
+  const TrainSettings& settings = run.plan.settings.train;
+  const double started = context.clock.seconds();
+  const HeadChoice choice = context.ranks.broadcast(run.objective.choose_head(
+      pass.features_of(run.data.train), run.data.train, settings, [&] { context.throw_if_stopping(); }));
+  context.log.info("Head chosen in {} (penalty {}, temperature {:.2f})",
+                   format_duration(context.clock.seconds() - started), choice.penalty, choice.calibration.temperature);
+  warn_if_overrun("choosing the head", started, settings, context);
+  if (choice.score) {
+    context.log.info("Cross-validated {} on the training images, with look-alikes held out together: {:.1f}%",
+                     run.objective.figure_name(), 100 * *choice.score);
   }
-  return probe;
+  return choice;
 }
 
-bool should_fine_tune(const Run& run, const Probe& probe) {
+std::optional<Evaluation> cross_validate(const Run& run, const FrozenPass& pass) {
+  const TrainSettings& settings = run.plan.settings.train;
+  const double started = run.context.clock.seconds();
+  const bool has_time = settings.time_limit.value == 0 || started < settings.time_limit.value;
+  if (!run.data.splits_itself || run.data.eval.size() >= kEnoughToScore || !has_time) return std::nullopt;
+  const auto [rows, outputs] = run.objective.cross_validate(pass.features, pass.samples, settings);
+  warn_if_overrun("cross-validating the head", started, settings, run.context);
+  if (rows.empty()) return std::nullopt;
+  std::vector<Sample> scored;
+  for (const int64_t row : rows) scored.push_back(pass.samples[row]);
+  return run.data.task->score(array_of(outputs), scored).evaluation;
+}
+
+void keep_frozen(const Run& run, const FrozenPass& pass, const HeadChoice& choice, Model& model, Outcome& outcome) {
+  const TrainingData& data = run.data;
+  const double started = run.context.clock.seconds();
+  const LinearHead head =
+      run.objective.fit_head(pass.features_of(data.train), data.train, run.plan.settings.train, choice.penalty);
+  model.set_head(head.weight, head.bias);
+  warn_if_overrun("fitting the head", started, run.plan.settings.train, run.context);
+  outcome.calibration = choice.calibration;
+  if (data.splits_itself) outcome.eval_outputs = head.outputs(pass.features_of(data.eval));
+  outcome.cross_validation = cross_validate(run, pass);
+}
+
+bool should_fine_tune(const Run& run, const HeadChoice& choice) {
   const Settings& settings = run.plan.settings;
   const Log& log = run.context.log;
   if (run.plan.fine_tune == FineTune::always) return true;
   if (settings.train.epochs != kAuto) return false;  // It was asked to have none.
-  if (probe.choice.score.value_or(0) >= settings.adapt.good_enough) {
+  if (choice.score && std::min(*choice.score, choice.balanced_score) >= settings.adapt.good_enough) {
     log.info("That leaves little to gain from a fine-tune; --epochs N tries one all the same");
     return false;
   }
-  if (static_cast<double>(probe.samples.size()) * settings.train.holdout_fraction < kFewestHeldOut) {
+  if (static_cast<double>(run.data.train.size()) * settings.train.holdout_fraction < kFewestHeldOut) {
     log.info("Too few images to validate a fine-tune on, so more images would help most; --epochs N tries one anyway");
     return false;
   }
@@ -98,8 +104,7 @@ class Validation {
     tried_early_ = true;
     passed_ = after < before;
     gained_much_ = after < kLargeGain * before;
-    const bool enough_to_calibrate = std::cmp_greater_equal(targets_.size(0), kFewestHeldOut);
-    if (passed_ && enough_to_calibrate) calibration_ = objective.calibrate(tuned_outputs, targets_);
+    if (passed_) calibration_ = objective.calibrate(tuned_outputs, targets_);  // Which its error was measured with.
   }
 
   Json state() const {
@@ -145,22 +150,23 @@ struct Attempt {
   bool kept = false;  ///< Otherwise the model has its backbone back.
 };
 
-Attempt fine_tune(const Run& run, const Probe& probe, Model& model, const Loader& loader, Outcome frozen) {
+Attempt fine_tune(const Run& run, const FrozenPass& pass, double penalty, Model& model, const Loader& loader,
+                  Outcome frozen) {
   const Settings& settings = run.plan.settings;
   const Log& log = run.context.log;
-  const int64_t steps_per_epoch = ceil_div(std::ssize(probe.samples), *settings.train.batch_size);
-  std::vector<Sample> rest = probe.samples;
+  const int64_t steps_per_epoch = ceil_div(std::ssize(run.data.train), *settings.train.batch_size);
+  std::vector<Sample> rest = run.data.train;
   const std::vector<Sample> held_out = hold_out(rest, settings);
   if (held_out.empty() || run.plan.steps(steps_per_epoch) == 0) return {std::move(frozen)};
   if (held_out.size() < kFewestHeldOut)
     log.warn("only {} held-out images will validate the fine-tune, so the choice is mostly chance", held_out.size());
 
-  const LinearHead head = run.objective.fit_head(probe.features_of(rest), rest, settings.train, probe.choice.penalty);
+  const LinearHead head = run.objective.fit_head(pass.features_of(rest), rest, settings.train, penalty);
   const Arrays backbone = snapshot(model.state_dict());
   model.set_head(head.weight, head.bias);
   log.info("Fine-tuning the last {} of {} blocks; {} images are held out to validate it", *settings.adapt.blocks,
            settings.model.depth, held_out.size());
-  Validation validation(run, held_out, head.outputs(probe.features_of(held_out)));
+  Validation validation(run, held_out, head.outputs(pass.features_of(held_out)));
   Training training(run, model, loader, held_out, frozen.observations.history);
   Outcome outcome = train_and_validate(run, training, validation, [&] { return loader.outputs(model, held_out); });
 
@@ -170,31 +176,27 @@ Attempt fine_tune(const Run& run, const Probe& probe, Model& model, const Loader
     log.info("More time would probably help: try --time-limit {:.0f}m",
              std::ceil(run.context.clock.seconds() * 4 / 60));
   }
-  if (outcome.throughput.images == 0) outcome.throughput = probe.throughput;
+  if (outcome.throughput.images == 0) outcome.throughput = pass.throughput;
   return {std::move(outcome), validation.passed()};
 }
 
 }  // namespace
 
-Outcome adapt(const Run& run, Model& model, ImageLoader& images) {
-  const TrainSettings& settings = run.plan.settings.train;
-  TokenLoader tokens(model, images, run.plan.reuse, settings, run.context);
-  const Probe probe = run_probe(run, tokens);
-  Attempt attempt{{.throughput = probe.throughput}};
-  if (probe.choice.score)
-    attempt.outcome.observations.note(0, "holdout_", {{run.objective.figure_name(), *probe.choice.score}});
+Outcome adapt(const Run& run, TrainingData& data, Model& model, ImageLoader& images) {
+  TokenLoader tokens(model, images, run.plan.reuse, run.plan.settings.train, run.context);
+  const FrozenPass pass = run_frozen_pass(run, data, tokens);
+  const HeadChoice choice = choose_head(run, pass);
+  Attempt attempt{{.throughput = pass.throughput}};
+  if (choice.score) attempt.outcome.observations.note(0, "holdout_", {{run.objective.figure_name(), *choice.score}});
 
-  if (should_fine_tune(run, probe)) {
+  if (should_fine_tune(run, choice)) {
     const bool reuses_tokens = run.plan.reuse.blocks > 0;
-    if (!reuses_tokens) images.keep_on_gpu(run.data.train);
+    if (!reuses_tokens) images.keep_on_gpu(data.train);
     const Loader& loader = reuses_tokens ? static_cast<const Loader&>(tokens) : images;
-    attempt = fine_tune(run, probe, model, loader, std::move(attempt.outcome));
+    attempt = fine_tune(run, pass, choice.penalty, model, loader, std::move(attempt.outcome));
   }
-  if (!attempt.kept) {
-    const LinearHead head = run.objective.fit_head(probe.features, probe.samples, settings, probe.choice.penalty);
-    model.set_head(head.weight, head.bias);
-    attempt.outcome.calibration = probe.choice.calibration;
-  }
+  attempt.outcome.cross_validated_score = choice.score;
+  if (!attempt.kept) keep_frozen(run, pass, choice, model, attempt.outcome);
   return std::move(attempt.outcome);
 }
 

@@ -9,12 +9,14 @@
 #include "flows/gpu_encoders.h"
 #include "flows/plan.h"
 #include "flows/run_config.h"
+#include "image/decode.h"
 #include "metrics/class_scorer.h"
 #include "predict/predictor.h"
 #include "report/audit_page.h"
 #include "report/page.h"
 #include "store/locate.h"
-#include "train/logistic_regression.h"
+#include "train/bursts.h"
+#include "train/cross_validation.h"
 #include "weights/positions.h"
 
 namespace vit {
@@ -37,6 +39,8 @@ class Auditor {
 
   AuditFindings run() {
     find_images();
+    PixelReading& reading = config_.settings.preprocess.reading;
+    result_.reading = reading = plan_reading(reading, samples_, context_->log);
     // A model that cannot be had is better known before all the images are read.
     const auto backbone = open_backbone();
     read_images();
@@ -50,14 +54,14 @@ class Auditor {
   void find_images() {
     const DataSettings& settings = config_.settings.data;
     Dataset dataset(settings.path, settings, task_->classes().spellings(), context_->log);
-    Part train = dataset.first_of({Split::train});
+    Part train = dataset.training_part();
     task_->learn_from(train, settings);
+    tell_of(train, context_->log);
     samples_ = std::move(train.samples);
     std::vector<Part> others;
     dataset.expect(task_->classes().spellings());
     for (const Split split : {Split::val, Split::test}) {
-      if (!dataset.has(Split::train)) break;
-      if (auto part = dataset.labelled_part(split)) others.push_back(std::move(*part));
+      if (auto part = dataset.first_labelled({split})) others.push_back(std::move(*part));
     }
     if (!settings.eval_path.empty())
       others.push_back(Dataset(settings.eval_path, settings, task_->classes().spellings(), context_->log).everything());
@@ -79,6 +83,7 @@ class Auditor {
     const ModelFile file(locate_model(name, *context_));
     Checkpoint backbone = file.read(config_, context_->log);
     Config sized = config_;
+    backbone.config.settings.preprocess.reading = result_.reading;
     sized.adopt(backbone.config, name);
     const int64_t trained_grid = grid_of_positions(backbone.weights, sized.settings.model);
     sized.settings = plan_input(sized.settings, samples_, std::min(trained_grid, kUsualGrid), {});
@@ -87,8 +92,8 @@ class Auditor {
 
   void read_images() {
     StageProgress progress(*context_, "Reading images", std::ssize(samples_));
-    const auto unreadable =
-        read_samples(samples_, kDecodedSide, [&](const Sample&, const Image*) { progress.advance(1); });
+    const auto decode = [&](std::string_view bytes) { return decode_image(bytes, kDecodedSide, result_.reading); };
+    const auto unreadable = read_samples(samples_, decode, [&](const Sample&, const Image*) { progress.advance(1); });
     for (const auto& [sample, cause] : unreadable) result_.audit.unreadable.push_back({sample.source.path, cause});
     result_.audit.images = std::ssize(samples_);
     result_.audit.classes = std::ssize(task_->classes().names);
@@ -133,6 +138,8 @@ class Auditor {
   }
 
   void list_suspects(const Tensor& features) {
+    mark_bursts_by_pixels(samples_, {});
+    mark_bursts(features, samples_, {});  // Or the photos of a misfiled burst would vouch for each other.
     const Tensor odds = probabilities_despite_wrong_labels(features, samples_, result_.audit.classes);
     result_.audit.labels_checked = odds.defined();
     if (!odds.defined()) {
@@ -166,12 +173,14 @@ class Auditor {
 }  // namespace
 
 Audit run_audit(const AuditOptions& options, const Context& context) {
-  if (!options.report.empty()) check_page_name(options.report);
+  const Config config = run_config(options.config, "");
+  if (!options.report.empty())
+    check_page_name(options.report, {config.settings.data.path, config.settings.data.eval_path});
   const auto any_gpu = [&](const GpuRequest& request) { return find_gpu(request, 0, context.log); };
   const Machine machine = choose_machine(options.runtime, any_gpu, context.log);
   const ThreadLimit limit(machine.threads);
   at::set_num_threads(machine.threads);
-  AuditFindings findings = Auditor(run_config(options.config, ""), machine, context).run();
+  AuditFindings findings = Auditor(config, machine, context).run();
   if (!options.report.empty())
     write_file(options.report, audit_page(findings, "Audit of " + findings.root.filename().string()));
   return std::move(findings.audit);

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "dataset/sample.h"
+#include "task/task.h"
 #include "train/token_loader.h"
 
 // Every choice that the settings leave to `auto` is made here, before the work that it governs, and every tuned
-// constant of those choices stands in plan.cpp or plan_input.cpp with its reason.
+// constant of those choices stands in one of the plan*.cpp with its reason.
 
 namespace vit {
 
@@ -22,6 +22,12 @@ constexpr int64_t kMostFineTuneEpochs = 20;
 
 /// Times the model on this machine. It is called only under a time limit.
 using MeasureSeconds = std::function<double()>;
+
+/// Settles the range and the background, where the usual ones would hide what a sample of the images shows.
+PixelReading plan_reading(PixelReading reading, std::span<const Sample> samples, const Log& log);
+
+/// The chance of a flip for `augment.flip: auto`.
+double plan_flip(const PixelReading& reading, std::span<const Sample> samples, const Task& task, const Log& log);
 
 /// Settles `image_size: auto` and `resize: auto`, from the number of images and the shapes of a few. `trained_grid` is
 /// the largest that the model's positions were trained for.

@@ -53,8 +53,8 @@ Settings plan_input(Settings settings, std::span<const Sample> samples, int64_t 
   std::vector<double> aspects(probes);
   parallel_for(probes, [&](int64_t i) {
     try {
-      const Image image =
-          decode_image(samples[part_of(std::ssize(samples), probes, i).first].source.read(), largest_side);
+      const Image image = decode_image(samples[part_of(std::ssize(samples), probes, i).first].source.read(),
+                                       largest_side, settings.preprocess.reading);
       const auto [shorter, longer] = std::minmax(image.width, image.height);
       sides[i] = static_cast<double>(longer);
       aspects[i] = sides[i] / static_cast<double>(shorter);

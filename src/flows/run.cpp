@@ -3,7 +3,9 @@
 #include <ATen/Parallel.h>
 
 #include "base/error.h"
+#include "flows/conclusion.h"
 #include "flows/run_config.h"
+#include "flows/saved_data.h"
 #include "flows/train.h"
 
 namespace vit {
@@ -63,8 +65,10 @@ TrainResult run_training(const TrainOptions& options, const Context& caller) {
   const fs::path path = ranks.broadcast(folder ? folder->path().string() : "");
   if (ranks.broadcast(is_finished_run(path))) {
     if (folder && !fs::exists(kLatestRun)) folder->mark_latest();  // The process may have died just before it did this.
+    const Checkpoint final_model = load_checkpoint(path / kFinalFile);
+    require_data_of(final_model, config.settings.data, path);
     context.log.info("{} is already finished", path.string());
-    return result_of_finished_run(path);
+    return result_of_finished_run(final_model, path);
   }
   try {
     TrainResult result = train_in(path, folder.get(), std::move(config), options.command, context);

@@ -1,6 +1,7 @@
 #include "flows/run_config.h"
 
 #include "base/error.h"
+#include "base/resources.h"
 #include "store/run_folder.h"
 
 namespace vit {
@@ -9,9 +10,12 @@ Config run_config(const ConfigOptions& options, const std::string& started_run) 
   const std::string saved = started_run.empty() ? "" : (fs::path(started_run) / kConfigFile).string();
   Config config = read_config(options, saved.empty() ? "recipe:default.yaml" : saved);
   Settings& settings = config.settings;
-  for (std::string* path : {&settings.data.path, &settings.data.eval_path}) {
+  for (std::string* path : {&settings.data.path, &settings.data.eval_path, &settings.data.root}) {
     if (!path->empty()) *path = absolute_path(*path);
   }
+  // A quarter each for images and activations leaves half for the model and its training.
+  if (const auto limit = memory_limit(); limit && !config.given("data.cache_mb"))
+    settings.data.cache_mb = std::min(settings.data.cache_mb, *limit / 4 >> 20);
   // The link `runs/latest` will have moved by the time that the run is resumed.
   if (std::string& weights = settings.model.pretrained; fs::exists(weights)) {
     weights = fs::is_directory(weights)

@@ -1,26 +1,29 @@
 #include "flows/run_writer.h"
 
 #include "dataset/dataset.h"
+#include "flows/saved_data.h"
 #include "train/checkpoint_writer.h"
 
 namespace vit {
 
 RunWriter::RunWriter(const RunFolder* folder, RunHeading heading, const TrainingData& data)
-    : folder_(folder), data_(&data), settings_(heading.settings), report_(std::move(heading)) {
+    : folder_(folder), data_(&data), path_(heading.folder), settings_(heading.settings), report_(std::move(heading)) {
   if (folder == nullptr) return;
-  const auto label_of = [&](const Sample& sample) { return data.task->label_of(sample); };
-  write_file(folder->path() / kConfigFile, to_yaml(settings_));
-  write_list(folder->path() / kTrainList, data.train, label_of);
-  write_list(folder->path() / kEvalList, data.eval, label_of);
+  write_file(path_ / kConfigFile, to_yaml(settings_));
+  write_lists();
   folder->mark_started();
+}
+
+void RunWriter::write_lists() const {
+  if (folder_ == nullptr) return;
+  const auto label_of = [&](const Sample& sample) { return data_->task->label_of(sample); };
+  write_list(path_ / kTrainList, data_->train, label_of);
+  write_list(path_ / kEvalList, data_->eval, label_of);
 }
 
 void RunWriter::save_step(int64_t step, const Model& model, TensorFile training_state) const {
   if (folder_ == nullptr) return;
-  Checkpoint checkpoint = checkpoint_of(model);
-  checkpoint.resume = std::move(training_state);
-  checkpoint.resume.values["data"] = data_->fingerprint();
-  save_checkpoint(folder_->checkpoint_path(step), std::move(checkpoint));
+  save_checkpoint(folder_->checkpoint_path(step), checkpoint_of(model, std::move(training_state)));
   folder_->keep_checkpoints(settings_.train.keep_checkpoints, step);
 }
 
@@ -30,16 +33,16 @@ void RunWriter::update_report(const Observations& observations, RunState state) 
 
 void RunWriter::save_final(const Model& model, const Calibration& calibration, Json summary) const {
   if (folder_ == nullptr) return;
-  Checkpoint checkpoint = checkpoint_of(model);
+  Checkpoint checkpoint = checkpoint_of(model, {});
   checkpoint.calibration = calibration;
   checkpoint.summary = std::move(summary);
   save_checkpoint(folder_->path() / kFinalFile, std::move(checkpoint));
 }
 
-Checkpoint RunWriter::checkpoint_of(const Model& model) const {
-  Checkpoint checkpoint{.classes = data_->task->classes(),
-                        .weights = arrays_of(model.state_dict()),
-                        .training_images = data_->train_hashes()};
+Checkpoint RunWriter::checkpoint_of(const Model& model, TensorFile training_state) const {
+  Checkpoint checkpoint{
+      .classes = data_->task->classes(), .weights = arrays_of(model.state_dict()), .resume = std::move(training_state)};
+  remember_data(*data_, checkpoint);
   checkpoint.config.settings = settings_;
   return checkpoint;
 }

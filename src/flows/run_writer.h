@@ -14,6 +14,11 @@ class RunWriter {
   /// Writes the config and the lists, which starts the run.
   RunWriter(const RunFolder* folder, RunHeading heading, const TrainingData& data);
 
+  const fs::path& path() const { return path_; }
+
+  /// Again, after the split has changed.
+  void write_lists() const;
+
   void save_step(int64_t step, const Model& model, TensorFile training_state) const;
   void update_report(const Observations& observations, RunState state);
   void save_final(const Model& model, const Calibration& calibration, Json summary) const;
@@ -21,10 +26,11 @@ class RunWriter {
   double report_seconds() const { return report_.seconds(); }
 
  private:
-  Checkpoint checkpoint_of(const Model& model) const;
+  Checkpoint checkpoint_of(const Model& model, TensorFile training_state) const;
 
   const RunFolder* folder_;
   const TrainingData* data_;
+  fs::path path_;
   Settings settings_;
   RunReport report_;
 };

@@ -1,6 +1,7 @@
 #include "flows/starting_point.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "store/locate.h"
 #include "store/run_folder.h"
 #include "train/init.h"
@@ -25,6 +26,10 @@ std::optional<Checkpoint> newest_whole_checkpoint(const fs::path& folder, Config
   return std::nullopt;
 }
 
+bool head_fits(const Checkpoint& pretrained, const Classes& classes, const ModelSettings& model) {
+  return pretrained.classes.names == classes.names && pretrained.config.settings.model.pool == model.pool;
+}
+
 }  // namespace
 
 std::optional<Checkpoint> open_pretrained(Config& config, const TrainingContext& context) {
@@ -33,7 +38,9 @@ std::optional<Checkpoint> open_pretrained(Config& config, const TrainingContext&
   if (context.ranks.is_first() && context.ranks.count() > 1) locate_model(name, context);
   context.ranks.wait_for_the_first();  // The others then find it in the cache.
   Checkpoint pretrained = ModelFile(locate_model(name, context)).read(config, context.log);
+  const PixelReading reading = config.settings.preprocess.reading;  // Which follows the data, not the weights.
   config.adopt(pretrained.config, name);
+  config.settings.preprocess.reading = reading;
   config.validate();
   return pretrained;
 }
@@ -43,8 +50,7 @@ Arrays starting_weights(const Architecture& model, const std::optional<Checkpoin
   if (!pretrained) return initial_weights(model, seed);
   Arrays weights = with_fitted_positions(pretrained->weights, model.settings);
   const ModelSettings& theirs = pretrained->config.settings.model;
-  const bool head_fits = pretrained->classes.names == classes.names && theirs.pool == model.settings.pool;
-  if (head_fits) return weights;
+  if (head_fits(*pretrained, classes, model.settings)) return weights;
   for (const Parameter& parameter : Architecture(theirs, {}, std::ssize(pretrained->classes.names)).parameters) {
     if (parameter.role == ParameterRole::head) weights.erase(parameter.name);
   }
@@ -63,16 +69,24 @@ std::optional<Checkpoint> find_resume_point(const fs::path& folder, Config& conf
   return saved;
 }
 
-void require_same_data(const Checkpoint& saved, const TrainingData& data, const fs::path& folder) {
-  if (saved.resume.values.value("data", int64_t{0}) == data.fingerprint()) return;
-  const auto now = data.train_hashes();
-  std::vector<uint64_t> common;
-  std::ranges::set_intersection(now, saved.training_images, std::back_inserter(common));
-  const size_t added = now.size() - common.size();
-  const size_t gone = saved.training_images.size() - common.size();
-  fail<UsageError>("cannot resume {} with other data: {}", folder.string(),
-                   added + gone == 0 ? "the images are the same, but their classes changed"
-                                     : fmt::format("{} training images are new and {} are gone", added, gone));
+std::vector<uint64_t> images_behind(const Checkpoint& pretrained) {
+  std::vector<uint64_t> hashes;
+  std::ranges::set_union(pretrained.training_images, pretrained.ancestors_images, std::back_inserter(hashes));
+  return hashes;
+}
+
+void tell_of_new_head(const Checkpoint& pretrained, const Classes& classes, const Settings& settings, const Log& log) {
+  const std::vector<std::string>& theirs = pretrained.classes.names;
+  if (theirs.empty() || head_fits(pretrained, classes, settings.model)) return;
+  std::vector<std::string> lost;
+  const std::set<std::string> ours(classes.names.begin(), classes.names.end());
+  std::ranges::copy_if(theirs, std::back_inserter(lost), [&](const std::string& name) { return !ours.contains(name); });
+  if (!lost.empty() && lost.size() < theirs.size()) {
+    log.warn("the data has no images of {}, so the new model drops what {} knew of them", first_few(lost),
+             settings.model.pretrained);
+  } else {
+    log.info("The head of {}, for {} classes, is replaced by a new one", settings.model.pretrained, theirs.size());
+  }
 }
 
 }  // namespace vit

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "flows/training_data.h"
 #include "model/architecture.h"
 #include "train/context.h"
 #include "weights/checkpoint.h"
@@ -19,7 +18,10 @@ Arrays starting_weights(const Architecture& model, const std::optional<Checkpoin
 /// The newest periodic checkpoint in `folder` that is whole. The config takes what the run had settled.
 std::optional<Checkpoint> find_resume_point(const fs::path& folder, Config& config, const TrainingContext& context);
 
-/// Refuses to resume the run in `folder` on other training images.
-void require_same_data(const Checkpoint& saved, const TrainingData& data, const fs::path& folder);
+/// The hashes of all that a model and its ancestors were trained on, sorted.
+std::vector<uint64_t> images_behind(const Checkpoint& pretrained);
+
+/// Says so if the pretrained model's head is replaced, and warns if that loses some of its classes.
+void tell_of_new_head(const Checkpoint& pretrained, const Classes& classes, const Settings& settings, const Log& log);
 
 }  // namespace vit

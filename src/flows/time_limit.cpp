@@ -31,4 +31,12 @@ void StepCount::restore(const Json& values) {
   seconds_before_ = values.at("seconds");
 }
 
+void warn_if_overrun(const char* stage, double started, const TrainSettings& settings, const TrainingContext& context) {
+  const double limit = settings.time_limit.value;
+  const double now = context.clock.seconds();
+  if (limit == 0 || now < 1.1 * limit || now - started < 0.2 * limit) return;
+  context.log.warn("the time limit of {} is overrun: {} took {}", format_duration(limit), stage,
+                   format_duration(now - started));
+}
+
 }  // namespace vit

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "config/fields.h"
+#include "train/context.h"
 
 namespace vit {
 
@@ -35,5 +36,8 @@ class StepCount {
   double seconds_before_ = 0;                            // In earlier processes.
   std::optional<std::pair<int64_t, double>> warmed_up_;  // The step and the time from which the pace counts.
 };
+
+/// Warns if the time limit has run out, and the stage that began at `started` seconds took a good part of it.
+void warn_if_overrun(const char* stage, double started, const TrainSettings& settings, const TrainingContext& context);
 
 }  // namespace vit

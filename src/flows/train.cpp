@@ -4,13 +4,14 @@
 #include "base/text.h"
 #include "dataset/split.h"
 #include "flows/adapt.h"
+#include "flows/conclusion.h"
+#include "flows/saved_data.h"
 #include "flows/starting_point.h"
 #include "kernels/cpu.h"
+#include "train/bursts.h"
 #include "weights/positions.h"
 
 namespace vit {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainResult, train_images, eval_images, skipped, steps)
 
 namespace {
 
@@ -75,6 +76,7 @@ Plan make_plan(const Settings& settings, const Model& model, const TrainingData&
 void thin_out(TrainingData& data, const Plan& plan, const Log& log) {
   const size_t all = data.train.size();
   split_off(data.train, 1 - plan.train_share, stream_key(plan.settings.data.split_seed, Purpose::holdout));
+  data.unused = static_cast<int64_t>(all - data.train.size());
   log.warn("the time limit leaves room for only {} of the {} training images; more time would help", data.train.size(),
            all);
 }
@@ -85,49 +87,26 @@ RunHeading announce(const fs::path& path, const std::string& command, const Plan
     fail("{}: this process finds other images there than the first one", plan.settings.data.path);
   const std::vector<std::string>& classes = data.task->classes().names;
   const std::string hardware = describe_hardware(context);
-  context.log.info("{} classes ({}); {} images to train on, {} to evaluate on, {} skipped", classes.size(),
-                   first_few(classes), data.train.size(), data.eval.size(), data.skipped);
+  const size_t images = data.train.size() + data.eval.size();
+  // An adaptation settles its split after the frozen pass.
+  const std::string counts = plan.settings.adapt.enabled ? fmt::format("{} images", images)
+                                                         : fmt::format("{} images to train on, {} to evaluate on",
+                                                                       data.train.size(), data.eval.size());
+  context.log.info("{} classes ({}); {}, {} skipped", classes.size(), first_few(classes), counts, data.skipped);
   context.log.info("{:.2f} M parameters at {} px; {}; writing to {}",
                    static_cast<double>(model.architecture().parameter_count()) / 1e6, *plan.settings.model.image_size,
                    hardware, path.string());
-  const std::string summary = fmt::format("{} classes, {} training images, {} skipped. Ran on {}.", classes.size(),
-                                          data.train.size(), data.skipped, hardware);
+  const std::string summary =
+      fmt::format("{} classes, {}, {} skipped. Ran on {}.", classes.size(), counts, data.skipped, hardware);
   return {path, summary, command, plan.settings};
 }
 
-void read_figures(const Json& summary, TrainResult& result) {
-  if (summary.contains("accuracy")) result.accuracy = summary["accuracy"].get<double>();
-}
-
-/// Scores the model, and writes the last report and final.pt.
-TrainResult conclude(const Run& run, const Model& model, const ImageLoader& images, Outcome outcome) {
-  const TrainingData& data = run.data;
-  TrainResult result{.classes = data.task->classes().names,
-                     .train_images = std::ssize(data.train),
-                     .eval_images = std::ssize(data.eval),
-                     .skipped = data.skipped,
-                     .steps = outcome.steps};
-  Json summary = nlohmann::json(result);
-  Observations& seen = outcome.observations;
-  if (!data.eval.empty()) {
-    const Array outputs = array_of(images.outputs(model, data.eval));
-    const Figures& figures = seen.scores.emplace(data.task->score(outputs, data.eval, outcome.calibration)).figures;
-    seen.note(outcome.steps, "eval_", figures);
-    summary[run.objective.figure_name()] = figures.at(run.objective.figure_name());
-  }
-  if (seen.views.empty())
-    seen.views = training_views(data, [&](auto examples) { return images.plain_preview(examples); });
-  run.writer.update_report(seen, RunState::finished);
-  run.writer.save_final(model, outcome.calibration, summary);
-  run.context.log.info("Finished in {}", format_duration(run.context.clock.seconds()));
-
-  read_figures(summary, result);
-  if (const auto [count, seconds, seconds_on_data] = outcome.throughput; count > 0) {
-    result.images_per_second = static_cast<double>(count) / seconds;
-    result.data_share = seconds_on_data / seconds;
-  }
-  result.report_seconds = run.writer.report_seconds();
-  return result;
+/// A resumed run keeps what it began with, even where that was nothing.
+void plan_pixels(Settings& settings, const TrainingData& data, bool resuming, const Log& log) {
+  PixelReading& reading = settings.preprocess.reading;
+  if (!resuming) reading = plan_reading(reading, data.train, log);
+  if (std::exchange(settings.augment.flip_is_auto, false))
+    settings.augment.flip = plan_flip(reading, data.train, *data.task, log);
 }
 
 }  // namespace
@@ -139,13 +118,24 @@ TrainResult train_in(const fs::path& path, const RunFolder* folder, Config confi
   TrainingData data = find_training_data(config.settings.data, context.log);
   std::optional<Checkpoint> pretrained = open_pretrained(config, context);
   const std::optional<Checkpoint> saved = find_resume_point(path, config, context);
+  plan_pixels(config.settings, data, saved.has_value(), context.log);
   const Settings settings = with_planned_input(config.settings, pretrained, data, context);
   Model model = make_model(settings, pretrained, *data.task, context);
+  if (pretrained) {
+    tell_of_new_head(*pretrained, data.task->classes(), settings, context.log);
+    data.ancestors_images = images_behind(*pretrained);
+  }
   pretrained.reset();
 
   ImageCache cache(settings.data.cache_mb << 20);
   read_training_data(data, settings, cache, context);
-  if (saved) require_same_data(*saved, data, path);
+  warn_if_overrun("loading the model and reading the images", 0, settings.train, context);
+  if (settings.data.keep_together == KeepTogether::bursts) mark_bursts_by_pixels(data.train, context.ranks);
+  if (saved) {
+    restore_data(*saved, settings.data, data, path);
+  } else if (data.splits_itself) {
+    split_automatically(data, settings.data);
+  }
   const Plan plan = make_plan(settings, model, data, cache, saved.has_value(), context);
   if (plan.train_share < 1) thin_out(data, plan, context.log);
 
@@ -153,19 +143,8 @@ TrainResult train_in(const fs::path& path, const RunFolder* folder, Config confi
   const auto objective = make_objective(settings.data.task, data.task->outputs());
   const Run run{plan, data, *objective, context, saved, writer};
   ImageLoader images(plan.settings, cache, context);
-  TrainResult result = conclude(run, model, images,
-                                settings.adapt.enabled ? adapt(run, model, images) : train_plainly(run, model, images));
-  result.checkpoint = path / kFinalFile;
-  return result;
-}
-
-TrainResult result_of_finished_run(const fs::path& path) {
-  const Checkpoint final_model = load_checkpoint(path / kFinalFile);
-  auto result = nlohmann::json(final_model.summary).get<TrainResult>();
-  result.checkpoint = path / kFinalFile;
-  result.classes = final_model.classes.names;
-  read_figures(final_model.summary, result);
-  return result;
+  return conclude(run, model, images,
+                  settings.adapt.enabled ? adapt(run, data, model, images) : train_plainly(run, model, images));
 }
 
 }  // namespace vit

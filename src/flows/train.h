@@ -12,7 +12,4 @@ namespace vit {
 TrainResult train_in(const fs::path& path, const RunFolder* folder, Config config, const std::string& command,
                      const TrainingContext& context);
 
-/// What that returned, from final.pt.
-TrainResult result_of_finished_run(const fs::path& path);
-
 }  // namespace vit

@@ -23,6 +23,9 @@ struct Outcome {
   Observations observations;
   int64_t steps = 0;
   Throughput throughput;
+  Tensor eval_outputs;                          ///< If the flow has them already.
+  std::optional<double> cross_validated_score;  ///< Of a head on frozen features, within the training images.
+  std::optional<Evaluation> cross_validation;   ///< Of the model itself, on all images.
 };
 
 /// Runs the loop a step at a time, and between steps logs, evaluates, saves and stops as the settings say. The

@@ -1,6 +1,7 @@
 #include "flows/training_data.h"
 
 #include <algorithm>
+#include <atomic>
 #include <ranges>
 
 #include "base/error.h"
@@ -9,6 +10,7 @@
 #include "dataset/dataset.h"
 #include "dataset/reading.h"
 #include "dataset/split.h"
+#include "image/pixel_survey.h"
 
 namespace vit {
 namespace {
@@ -19,30 +21,43 @@ constexpr int64_t kNamedBeforeStopping = 10;
 
 std::optional<Part> given_evaluation(Dataset& dataset, const DataSettings& settings, const Classes& classes,
                                      const Log& log) {
-  if (!settings.eval_path.empty())
-    return Dataset(settings.eval_path, settings, classes.spellings(), log).first_of({Split::val, Split::test});
+  if (!settings.eval_path.empty()) {
+    Dataset given(settings.eval_path, settings, classes.spellings(), log);
+    auto part = given.first_labelled({Split::val, Split::test});
+    return part ? std::move(part) : given.everything();
+  }
   dataset.expect(classes.spellings());
-  return dataset.labelled_part(dataset.has(Split::val) ? Split::val : Split::test);
+  return dataset.first_labelled({Split::val, Split::test});
 }
 
 /// Returns how many it dropped.
 int64_t read_images(std::vector<Sample>& samples, const Preprocessor& preprocessor, double tolerated_share,
                     ImageCache& cache, StageProgress& progress, const Log& log) {
   const size_t all = samples.size();
-  const auto unreadable =
-      read_samples(samples, preprocessor.wanted_side(), [&](const Sample& sample, const Image* picture) {
-        if (picture != nullptr) cache.admit(sample, *picture, preprocessor);
-        progress.advance(1);
-      });
+  std::atomic<size_t> plain = 0;
+  const auto decode = [&](std::string_view bytes) { return preprocessor.decoded(bytes); };
+  const auto unreadable = read_samples(samples, decode, [&](const Sample& sample, const Image* picture) {
+    if (picture != nullptr && is_plain(*picture)) ++plain;
+    if (picture != nullptr) cache.admit(sample, *picture, preprocessor);
+    progress.advance(1);
+  });
   const auto count = std::ssize(unreadable);
   const bool too_many =
       count > kAlwaysTolerated && static_cast<double>(count) > tolerated_share * static_cast<double>(all);
   for (const auto& [sample, cause] : unreadable | std::views::take(too_many ? kNamedBeforeStopping : count))
     log.warn("skipping {}: {}", sample.source.path, cause);
   if (samples.empty() && too_many)
-    fail("none of the {} images can be read. A list's paths start from its folder or the working folder", all);
+    fail("none of the {} images can be read ({}). For a list, data.root says where its paths start", all,
+         unreadable[0].cause);
   if (too_many)
     fail("{} of {} images cannot be read. Mend them, or raise data.max_unreadable to train on the rest", count, all);
+  if (2 * plain > all) {
+    log.warn(
+        "{} of {} images are of one colour all over. If they should show more, see what the report says the model "
+        "sees, "
+        "and the settings preprocess.range and preprocess.background",
+        plain.load(), all);
+  }
   return count;
 }
 
@@ -80,49 +95,51 @@ int64_t TrainingData::fingerprint() const {
   return static_cast<int64_t>(sum >> 1);
 }
 
-std::vector<uint64_t> TrainingData::train_hashes() const {
+std::vector<uint64_t> hashes_of(std::span<const Sample> samples) {
   std::vector<uint64_t> hashes;
-  hashes.reserve(train.size());
-  for (const Sample& sample : train) hashes.push_back(sample.hash);
+  hashes.reserve(samples.size());
+  for (const Sample& sample : samples) hashes.push_back(sample.hash);
   return hashes;
 }
 
 TrainingData find_training_data(const DataSettings& settings, const Log& log) {
   TrainingData data{make_task(settings.task, configured_classes(settings))};
   Dataset dataset(settings.path, settings, data.task->classes().spellings(), log);
-  Part train = dataset.first_of({Split::train});
+  Part train = dataset.training_part();
   data.task->learn_from(train, settings);
+  data.task->require_learnable(train.samples, settings.path);
+  tell_of(train, log);
   data.train = std::move(train.samples);
-  data.task->require_learnable(data.train, settings.path);
-  if (!dataset.has(Split::train) && settings.eval_path.empty()) return data;
+  data.skipped = train.left_out;
   if (auto eval = given_evaluation(dataset, settings, data.task->classes(), log)) {
     data.task->assign_targets(*eval, settings.list_numbers);
     log.info("Reporting on {}", eval->origin);
     data.eval = std::move(eval->samples);
+    data.skipped += eval->left_out;
   }
+  data.splits_itself = data.eval.empty() && settings.eval_fraction > 0;
   return data;
 }
 
 void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache, const Context& context) {
   const Log& log = context.log;
-  const bool given = !data.eval.empty();
   const Preprocessor plain(settings.model, settings.preprocess);
   const Preprocessor for_training = settings.adapt.enabled ? plain : plain.for_augmentation(settings.augment);
   const double tolerated = settings.data.max_unreadable;
   StageProgress progress(context, "Reading images", std::ssize(data.train) + std::ssize(data.eval));
-  data.skipped = read_images(data.eval, plain, tolerated, cache, progress, log);
+  data.skipped += read_images(data.eval, plain, tolerated, cache, progress, log);
   data.skipped += read_images(data.train, for_training, tolerated, cache, progress, log);
   data.task->require_learnable(data.train, settings.data.path);
 
   warn_of_contradictions(data.train, log);
-  data.task->warn_of_gaps(data.train, /*to_be_split=*/!given, log);
-  if (given) {
-    warn_of_twins(data, log);
-    return;
-  }
-  data.eval = split_off(data.train, settings.data.eval_fraction, stream_key(settings.data.split_seed, Purpose::split));
-  if (data.eval.empty() && settings.data.eval_fraction > 0)
-    log.warn("too few images to set any aside, so there will be no accuracy");
+  data.task->warn_of_gaps(data.train, data.splits_itself, log);
+  if (!data.eval.empty()) warn_of_twins(data, log);
+}
+
+void split_automatically(TrainingData& data, const DataSettings& settings) {
+  data.eval =
+      split_off(data.train, settings.eval_fraction, stream_key(settings.split_seed, Purpose::split),
+                settings.keep_together == KeepTogether::bursts ? Coverage::within_share : Coverage::every_stratum);
 }
 
 std::vector<Sample> hold_out(std::vector<Sample>& samples, const Settings& settings) {

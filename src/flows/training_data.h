@@ -12,18 +12,25 @@ struct TrainingData {
   std::unique_ptr<Task> task;
   std::vector<Sample> train;
   std::vector<Sample> eval;
+  bool splits_itself = false;  ///< The data brings no evaluation images, and the run is to set some aside.
   int64_t skipped = 0;
+  int64_t unused = 0;                      ///< For lack of time.
+  std::vector<uint64_t> ancestors_images;  ///< As in Checkpoint.
 
   /// Changes with any training image or its target.
   int64_t fingerprint() const;
-  std::vector<uint64_t> train_hashes() const;
 };
+
+std::vector<uint64_t> hashes_of(std::span<const Sample> samples);
 
 /// Finds the images and their targets, without reading them. `eval` is empty if the data brings none.
 TrainingData find_training_data(const DataSettings& settings, const Log& log);
 
-/// Reads every image into `cache`, drops the unreadable ones, and splits off the evaluation images if there are none.
+/// Reads every image into `cache`, and drops the unreadable ones.
 void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache, const Context& context);
+
+/// Moves about `data.eval_fraction` of the training images into `eval`, in place of any that were there.
+void split_automatically(TrainingData& data, const DataSettings& settings);
 
 /// Moves about `train.holdout_fraction` of the samples out, to choose and calibrate by, and returns them.
 std::vector<Sample> hold_out(std::vector<Sample>& samples, const Settings& settings);

@@ -36,13 +36,13 @@ Decoded decode_pnm(std::string_view bytes) {
   const int64_t depth = maximum > 0xff ? 2 : 1;
   if (std::ssize(bytes) < width * height * channels * depth) cut_off();
 
-  const Image image = Image::make(width, height, 3);
-  for (int64_t i = 0; i < image.size(); ++i) {
-    const uint8_t* sample = unsigned_bytes(bytes) + (channels == 3 ? i : i / 3) * depth;
-    const int64_t value = depth == 2 ? sample[0] * 256 + sample[1] : sample[0];
-    image.bytes()[i] = static_cast<uint8_t>((std::min(value, maximum) * 255 + maximum / 2) / maximum);
+  DeepImage image{width, height, channels, false, static_cast<double>(maximum)};
+  image.samples.resize(width * height * channels);
+  for (int64_t i = 0; i < std::ssize(image.samples); ++i) {
+    const uint8_t* sample = unsigned_bytes(bytes) + i * depth;
+    image.samples[i] = static_cast<float>(depth == 2 ? sample[0] * 256 + sample[1] : sample[0]);
   }
-  return {image};
+  return depth == 2 ? Decoded{.deep = std::move(image)} : Decoded{to_levels(image, std::nullopt)};
 }
 
 }  // namespace vit::codecs

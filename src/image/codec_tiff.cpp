@@ -6,6 +6,8 @@
 
 #include <array>
 
+#include "image/tiff_samples.h"
+
 namespace vit::codecs {
 namespace {
 
@@ -34,9 +36,16 @@ struct Stream {
   }
 };
 
+bool is_premultiplied(TIFF* tiff) {
+  uint16_t count = 0;
+  const uint16_t* kinds = nullptr;
+  TIFFGetFieldDefaulted(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds);
+  return count > 0 && kinds[count - 1] == EXTRASAMPLE_ASSOCALPHA;
+}
+
 }  // namespace
 
-Decoded decode_tiff(std::string_view bytes) {
+Decoded decode_tiff(std::string_view bytes, const PixelReading& reading) {
   Stream stream{bytes};
   const std::unique_ptr<TIFFOpenOptions, decltype(&TIFFOpenOptionsFree)> options(TIFFOpenOptionsAlloc(),
                                                                                  &TIFFOpenOptionsFree);
@@ -57,6 +66,8 @@ Decoded decode_tiff(std::string_view bytes) {
   TIFFGetField(tiff.get(), TIFFTAG_IMAGELENGTH, &height);
   TIFFGetField(tiff.get(), TIFFTAG_ORIENTATION, &orientation);
   check_size(width, height);
+  if (auto deep = reading.tiff_as_rendered ? std::nullopt : read_tiff_samples(tiff.get(), width, height, reading.bands))
+    return {.orientation = orientation, .premultiplied = is_premultiplied(tiff.get()), .deep = std::move(deep)};
   const Image image = Image::make(width, height, 4);
   // Asking for the file's own orientation leaves the rows as stored: libtiff can flip but not rotate.
   if (TIFFReadRGBAImageOriented(tiff.get(), width, height, reinterpret_cast<uint32_t*>(image.pixels.get()), orientation,
@@ -68,5 +79,7 @@ Decoded decode_tiff(std::string_view bytes) {
 
 }  // namespace vit::codecs
 #else
-vit::codecs::Decoded vit::codecs::decode_tiff(std::string_view) { fail("this build has no TIFF (VIT_TIFF is off)"); }
+vit::codecs::Decoded vit::codecs::decode_tiff(std::string_view, const PixelReading&) {
+  fail("this build has no TIFF (VIT_TIFF is off)");
+}
 #endif

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "image/image.h"
+#include "image/deep_image.h"
 
 // One function per image library. decode.cpp chooses among them and applies the rules that all formats share.
 
@@ -12,14 +12,20 @@ struct Decoded {
   Image image;  ///< RGB or RGBA.
   int orientation = 1;
   bool premultiplied = false;
+  std::optional<DeepImage> deep;  ///< In place of `image`.
 };
+
+Decoded decode(std::string_view bytes, int64_t wanted_side, const PixelReading& reading);
+
+/// RGB or RGBA, of either kind.
+Image levels_of(const Decoded& decoded, const PixelReading& reading);
 
 Decoded decode_jpeg(std::string_view bytes, int64_t wanted_side);
 Decoded decode_png(std::string_view bytes);
 Decoded decode_bmp_or_gif(std::string_view bytes);
 Decoded decode_pnm(std::string_view bytes);
 Decoded decode_webp(std::string_view bytes);
-Decoded decode_tiff(std::string_view bytes);
+Decoded decode_tiff(std::string_view bytes, const PixelReading& reading);
 Decoded decode_heif(std::string_view bytes);
 
 /// Refuses sizes that are empty or beyond the limit, before any memory is spent on them.

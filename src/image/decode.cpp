@@ -13,29 +13,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-codecs::Decoded run_codec(std::string_view bytes, int64_t wanted_side) {
-  switch (format_of(bytes)) {
-    case ImageFormat::jpeg:
-      return codecs::decode_jpeg(bytes, wanted_side);
-    case ImageFormat::png:
-      return codecs::decode_png(bytes);
-    case ImageFormat::bmp_or_gif:
-      return codecs::decode_bmp_or_gif(bytes);
-    case ImageFormat::pnm:
-      return codecs::decode_pnm(bytes);
-    case ImageFormat::webp:
-      return codecs::decode_webp(bytes);
-    case ImageFormat::tiff:
-      return codecs::decode_tiff(bytes);
-    case ImageFormat::heif:
-      return codecs::decode_heif(bytes);
-    case ImageFormat::unknown:
-      break;
-  }
-  throw Error(bytes.empty() ? "the file is empty" : "not an image in a known format");
-}
-
-Image on_white(const Image& rgba, bool premultiplied) {
+Image laid_on(int background, const Image& rgba, bool premultiplied) {
   Image rgb = Image::make(rgba.width, rgba.height, 3);
   const uint8_t* from = rgba.pixels.get();
   uint8_t* to = rgb.pixels.get();
@@ -43,13 +21,42 @@ Image on_white(const Image& rgba, bool premultiplied) {
     const int alpha = from[3];
     for (int c = 0; c < 3; ++c) {
       const int colour = premultiplied ? from[c] : (from[c] * alpha + 127) / 255;
-      to[c] = static_cast<uint8_t>(std::min(255, colour + 255 - alpha));
+      to[c] = static_cast<uint8_t>(std::min(255, colour + (background * (255 - alpha) + 127) / 255));
     }
   }
   return rgb;
 }
 
 }  // namespace
+
+codecs::Decoded codecs::decode(std::string_view bytes, int64_t wanted_side, const PixelReading& reading) {
+  switch (format_of(bytes)) {
+    case ImageFormat::jpeg:
+      return decode_jpeg(bytes, wanted_side);
+    case ImageFormat::png:
+      return decode_png(bytes);
+    case ImageFormat::bmp_or_gif:
+      return decode_bmp_or_gif(bytes);
+    case ImageFormat::pnm:
+      return decode_pnm(bytes);
+    case ImageFormat::webp:
+      return decode_webp(bytes);
+    case ImageFormat::tiff:
+      return decode_tiff(bytes, reading);
+    case ImageFormat::heif:
+      return decode_heif(bytes);
+    case ImageFormat::unknown:
+      break;
+  }
+  if (const auto format = unread_format_of(bytes); !format.empty())
+    fail("{} is not read; convert it to PNG or JPEG", format);
+  throw Error(bytes.empty() ? "the file is empty" : "not an image in a known format");
+}
+
+Image codecs::levels_of(const Decoded& decoded, const PixelReading& reading) {
+  if (!decoded.deep) return decoded.image;
+  return to_levels(*decoded.deep, decoded.deep->full_scale == 255 ? std::nullopt : reading.range);
+}
 
 void codecs::check_size(int64_t width, int64_t height) {
   if (width < 1 || height < 1) fail("the image has no pixels");
@@ -72,10 +79,12 @@ int codecs::exif_orientation(std::string_view exif) {
                                            : exif_get_short(entry->data, order);
 }
 
-Image decode_image(std::string_view bytes, int64_t wanted_side) {
+Image decode_image(std::string_view bytes, int64_t wanted_side, const PixelReading& reading) {
   try {
-    const auto [image, orientation, premultiplied] = run_codec(bytes, wanted_side);
-    return orient(image.channels == 4 ? on_white(image, premultiplied) : image, orientation);
+    const codecs::Decoded decoded = codecs::decode(bytes, wanted_side, reading);
+    const Image image = codecs::levels_of(decoded, reading);
+    const auto background = static_cast<int>(reading.background.value_or(255));
+    return orient(image.channels == 4 ? laid_on(background, image, decoded.premultiplied) : image, decoded.orientation);
   } catch (const std::bad_alloc&) {
     fail("not enough memory to decode it");
   }

@@ -31,11 +31,13 @@ void for_each_under(int64_t cell, int64_t length, const Add& add) {
   }
 }
 
-double variance_of(const PerceptualHash& picture) {
-  const auto& cells = picture.brightness;
-  const double mean = std::accumulate(cells.begin(), cells.end(), 0.0) / kCells;
-  return std::inner_product(cells.begin(), cells.end(), cells.begin(), 0) / double{kCells} - mean * mean;
+double covariance(const PerceptualHash& one, const PerceptualHash& other) {
+  const auto mean = [](const auto& cells) { return std::accumulate(cells.begin(), cells.end(), 0) / double{kCells}; };
+  const int products = std::inner_product(one.brightness.begin(), one.brightness.end(), other.brightness.begin(), 0);
+  return products / double{kCells} - mean(one.brightness) * mean(other.brightness);
 }
+
+double variance_of(const PerceptualHash& picture) { return covariance(picture, picture); }
 
 bool look_alike(const PerceptualHash& one, const PerceptualHash& other, double variance) {
   int squares = 0;
@@ -89,6 +91,11 @@ PerceptualHash perceptual_hash_of(const Image& rgb) {
   }
   std::ranges::transform(tint, result.tint.begin(), [](double sum) { return std::lround(sum * 2 / kCells); });
   return result;
+}
+
+double correlation(const PerceptualHash& one, const PerceptualHash& other) {
+  const double spread = std::sqrt(variance_of(one) * variance_of(other));
+  return spread > 0 ? covariance(one, other) / spread : 0;
 }
 
 std::vector<int64_t> first_copies(std::span<const PerceptualHash> pictures) {

@@ -18,6 +18,9 @@ struct PerceptualHash {
 
 PerceptualHash perceptual_hash_of(const Image& rgb);
 
+/// Of the two thumbnails' brightness, from -1 to 1; 0 if either is plain.
+double correlation(const PerceptualHash& one, const PerceptualHash& other);
+
 /// For each picture, the first one that it is a copy of, directly or through other copies; itself if there is none.
 /// The time is that of a few sorts.
 std::vector<int64_t> first_copies(std::span<const PerceptualHash> pictures);

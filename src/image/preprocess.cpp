@@ -45,9 +45,11 @@ int64_t Preprocessor::resized_side() const {
                              : source_side_;
 }
 
-int64_t Preprocessor::wanted_side() const { return std::max(resized_side(), kLeastWantedSide); }
+Image Preprocessor::decoded(std::string_view bytes) const {
+  return decode_image(bytes, std::max(resized_side(), kLeastWantedSide), settings_.reading);
+}
 
-Image Preprocessor::from_encoded(std::string_view bytes) const { return from_rgb(decode_image(bytes, wanted_side())); }
+Image Preprocessor::from_encoded(std::string_view bytes) const { return from_rgb(decoded(bytes)); }
 
 Image Preprocessor::from_rgb(const Image& rgb) const {
   const Image image = channels_ == 1 ? to_grey(rgb) : rgb;

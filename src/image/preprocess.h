@@ -22,6 +22,9 @@ class Preprocessor {
   /// For training: with a random resized crop, gives a larger picture to crop from; otherwise the same as above.
   Preprocessor for_augmentation(const AugmentSettings& augment) const;
 
+  /// RGB, as this model reads files, and perhaps at a reduced scale that it will not notice.
+  Image decoded(std::string_view bytes) const;
+
   Image from_encoded(std::string_view bytes) const;
   Image from_rgb(const Image& rgb) const;
 
@@ -34,9 +37,6 @@ class Preprocessor {
 
   /// The side that pictures are resized to, before any crop.
   int64_t resized_side() const;
-
-  /// What to ask decode_image for.
-  int64_t wanted_side() const;
 
  private:
   Image fitted(const Image& image, int64_t side) const;

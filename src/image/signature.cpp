@@ -9,6 +9,17 @@ namespace vit {
 
 using namespace std::string_view_literals;
 
+namespace {
+
+bool has_extension(std::string_view path, std::initializer_list<std::string_view> extensions) {
+  constexpr size_t kLongest = 5;
+  const size_t dot = path.rfind('.');
+  return dot != std::string_view::npos && path.size() - dot <= kLongest + 1 &&
+         std::ranges::count(extensions, lowercase(path.substr(dot + 1))) > 0;
+}
+
+}  // namespace
+
 ImageFormat format_of(std::string_view bytes) {
   const auto has = [&](size_t offset, std::initializer_list<std::string_view> options) {
     return offset < bytes.size() &&
@@ -24,13 +35,35 @@ ImageFormat format_of(std::string_view bytes) {
   return ImageFormat::unknown;
 }
 
-bool has_image_signature(std::string_view start) { return format_of(start) != ImageFormat::unknown; }
+std::string_view unread_format_of(std::string_view bytes) {
+  constexpr std::array kFormats{std::pair{"\0\0\0\fjP  "sv, "JPEG 2000"sv},
+                                std::pair{"\xff\x4f\xff\x51"sv, "JPEG 2000"sv},
+                                std::pair{"\0\0\0\fJXL "sv, "JPEG XL"sv},
+                                std::pair{"\xff\x0a"sv, "JPEG XL"sv},
+                                std::pair{"8BPS\0"sv, "Photoshop"sv},
+                                std::pair{"v/1\x01"sv, "OpenEXR"sv},
+                                std::pair{"qoif"sv, "QOI"sv}};
+  for (const auto& [signature, name] : kFormats) {
+    if (bytes.starts_with(signature)) return name;
+  }
+  return "";
+}
+
+bool has_image_signature(std::string_view start) {
+  return format_of(start) != ImageFormat::unknown || !unread_format_of(start).empty();
+}
 
 bool has_image_extension(std::string_view path) {
-  constexpr std::array kExtensions{"jpg"sv,  "jpeg"sv, "jpe"sv, "jfif"sv, "png"sv, "webp"sv, "bmp"sv,  "gif"sv, "tif"sv,
-                                   "tiff"sv, "pnm"sv,  "ppm"sv, "pgm"sv,  "pbm"sv, "heic"sv, "heif"sv, "avif"sv};
-  const size_t dot = path.rfind('.');
-  return dot != std::string_view::npos && std::ranges::count(kExtensions, lowercase(path.substr(dot + 1))) > 0;
+  return has_extension(path, {"jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff", "pnm", "ppm",
+                              "pgm", "pbm", "heic", "heif", "avif"}) ||
+         has_extension(path, {"jp2", "j2k", "jpx", "jpf", "jxl", "jxr", "psd", "exr", "tga", "pcx", "qoi", "dds", "dcm",
+                              "dicom", "svg", "fits"}) ||
+         has_raw_extension(path);
+}
+
+bool has_raw_extension(std::string_view path) {
+  return has_extension(path, {"nef", "nrw", "cr2", "cr3", "crw", "arw", "sr2", "srf", "dng", "orf", "rw2", "raf",
+                              "pef", "srw", "3fr", "iiq", "erf", "mef", "mos", "kdc", "dcr", "x3f", "rwl"});
 }
 
 }  // namespace vit

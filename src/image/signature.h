@@ -13,6 +13,11 @@ enum class ImageFormat : uint8_t { unknown, jpeg, png, bmp_or_gif, pnm, webp, ti
 ImageFormat format_of(std::string_view bytes);
 bool has_image_signature(std::string_view start);
 
+/// Of any picture, also in a format that cannot be read.
 bool has_image_extension(std::string_view path);
+bool has_raw_extension(std::string_view path);
+
+/// The name of a picture format that cannot be read, from a file's first bytes; empty for any other.
+std::string_view unread_format_of(std::string_view bytes);
 
 }  // namespace vit

@@ -8,17 +8,55 @@ namespace vit {
 namespace {
 
 constexpr size_t kMistakesKept = 24;
+/// A whole matrix of more classes would take more memory than the model.
+constexpr size_t kLargestMatrix = 1000;
 
 double ratio(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
 
-void set_wilson_interval(Evaluation& result) {
+std::pair<double, double> wilson_interval(double p, double n) {
   constexpr double kZ = 1.959964;
-  const auto n = static_cast<double>(result.images);
-  const double p = result.accuracy;
   const double centre = p + kZ * kZ / (2 * n);
   const double spread = kZ * std::sqrt(p * (1 - p) / n + kZ * kZ / (4 * n * n));
-  result.accuracy_low = std::clamp((centre - spread) / (1 + kZ * kZ / n), 0.0, p);
-  result.accuracy_high = std::clamp((centre + spread) / (1 + kZ * kZ / n), p, 1.0);
+  return {std::clamp((centre - spread) / (1 + kZ * kZ / n), 0.0, p),
+          std::clamp((centre + spread) / (1 + kZ * kZ / n), p, 1.0)};
+}
+
+/// The design effect: how many images of a burst are worth one independent image, since they fail together.
+double images_per_witness(const std::map<uint64_t, Tally>& bursts) {
+  double images = 0;
+  double correct = 0;
+  double squared_sizes = 0;
+  for (const auto& [key, burst] : bursts) {
+    images += static_cast<double>(burst.images);
+    correct += static_cast<double>(burst.correct);
+    squared_sizes += static_cast<double>(burst.images * burst.images);
+  }
+  if (bursts.empty()) return 1;
+  if (correct == 0 || correct == images) return squared_sizes / images;  // Nothing shows that they fail apart.
+  double variance = 0;
+  for (const auto& [key, burst] : bursts)
+    variance += std::pow(static_cast<double>(burst.correct) - static_cast<double>(burst.images) * correct / images, 2);
+  return std::max(1.0, variance / (correct * (1 - correct / images)));
+}
+
+void set_intervals(Evaluation& result, double design_effect) {
+  std::tie(result.accuracy_low, result.accuracy_high) =
+      wilson_interval(result.accuracy, static_cast<double>(result.images) / design_effect);
+  // The variance of a mean of recalls, each smoothed so that a small class with no mistakes still adds its doubt.
+  double classes = 0;
+  double variance = 0;
+  double mean = 0;
+  for (const ClassScore& score : result.per_class) {
+    if (!score.recall) continue;
+    const auto images = static_cast<double>(score.images);
+    const double smoothed = (*score.recall * images + 0.5) / (images + 1);
+    ++classes;
+    mean += smoothed;
+    variance += smoothed * (1 - smoothed) / images;
+  }
+  const double worth = std::min(mean * (classes - mean) / variance, static_cast<double>(result.images));
+  std::tie(result.balanced_low, result.balanced_high) =
+      wilson_interval(result.balanced_accuracy, worth / design_effect);
 }
 
 }  // namespace
@@ -34,9 +72,7 @@ std::vector<double> log_probabilities(std::span<const float> logits, double temp
 }
 
 ClassScorer::ClassScorer(std::vector<std::string> classes, double temperature)
-    : classes_(std::move(classes)), temperature_(temperature) {
-  totals_.evaluation.confusion.assign(classes_.size(), std::vector<int64_t>(classes_.size()));
-}
+    : classes_(std::move(classes)), temperature_(temperature) {}
 
 void ClassScorer::add(std::span<const float> logits, const Sample& sample, bool seen_in_training) {
   const std::vector<double> logs = log_probabilities(logits, temperature_);
@@ -46,7 +82,7 @@ void ClassScorer::add(std::span<const float> logits, const Sample& sample, bool 
   Evaluation& evaluation = totals_.evaluation;
   evaluation.loss -= logs[truth];
   ++evaluation.images;
-  ++evaluation.confusion[truth][predicted];
+  ++cells_[{truth, predicted}];
   evaluation.seen_in_training += seen_in_training ? 1 : 0;
   unseen_correct_ += !seen_in_training && correct ? 1 : 0;
 
@@ -54,6 +90,7 @@ void ClassScorer::add(std::span<const float> logits, const Sample& sample, bool 
   const auto count_in = [&](Tally& tally) {
     tally = {tally.images + 1, tally.correct + (correct ? 1 : 0), tally.confidence + confidence};
   };
+  if (sample.burst != 0) count_in(bursts_[sample.burst]);
   auto& bands = totals_.reliability;
   count_in(bands.at(std::min(bands.size() - 1, static_cast<size_t>(confidence * static_cast<double>(bands.size())))));
   for (size_t i = 0; i < kThresholds.size() && confidence >= kThresholds.at(i); ++i) count_in(kept_.at(i));
@@ -67,20 +104,29 @@ void ClassScorer::add(std::span<const float> logits, const Sample& sample, bool 
 Scores ClassScorer::result() const {
   Scores scores = totals_;
   Evaluation& result = scores.evaluation;
+  const size_t classes = classes_.size();
+  if (classes <= kLargestMatrix) result.confusion.assign(classes, std::vector<int64_t>(classes));
+  std::vector<Tally> of_class(classes);
+  std::vector<int64_t> predicted(classes);
+  for (const auto& [cell, images] : cells_) {
+    const auto [truth, guess] = cell;
+    result.cells.push_back({truth, guess, images});
+    if (!result.confusion.empty()) result.confusion[truth][guess] = images;
+    of_class[truth].images += images;
+    of_class[truth].correct += truth == guess ? images : 0;
+    predicted[guess] += images;
+  }
   int64_t correct = 0;
   int64_t present = 0;
-  for (size_t c = 0; c < classes_.size(); ++c) {
-    const auto& row = result.confusion[c];
-    ClassScore score{classes_[c], std::accumulate(row.begin(), row.end(), int64_t{0})};
-    int64_t predicted = 0;
-    for (const auto& other : result.confusion) predicted += other[c];
-    if (predicted > 0) score.precision = ratio(row[c], predicted);
+  for (size_t c = 0; c < classes; ++c) {
+    ClassScore score{classes_[c], of_class[c].images};
+    if (predicted[c] > 0) score.precision = ratio(of_class[c].correct, predicted[c]);
     if (score.images > 0) {
-      score.recall = ratio(row[c], score.images);
+      score.recall = ratio(of_class[c].correct, score.images);
       result.balanced_accuracy += *score.recall;
       ++present;
     }
-    correct += row[c];
+    correct += of_class[c].correct;
     result.per_class.push_back(score);
   }
   result.loss /= static_cast<double>(result.images);
@@ -88,7 +134,7 @@ Scores ClassScorer::result() const {
   result.balanced_accuracy /= static_cast<double>(present);
   if (const int64_t unseen = result.images - result.seen_in_training; unseen > 0)
     result.unseen_accuracy = ratio(unseen_correct_, unseen);
-  set_wilson_interval(result);
+  set_intervals(result, images_per_witness(bursts_));
   result.baseline_accuracy = ratio(std::ranges::max(result.per_class, {}, &ClassScore::images).images, result.images);
   for (const Tally& band : scores.reliability) {
     result.calibration_error +=
@@ -104,13 +150,8 @@ Scores ClassScorer::result() const {
 }
 
 std::vector<Confusion> commonest_confusions(const Evaluation& evaluation) {
-  std::vector<Confusion> confusions;
-  for (size_t truth = 0; truth < evaluation.confusion.size(); ++truth) {
-    for (size_t guess = 0; guess < evaluation.confusion.size(); ++guess) {
-      const int64_t images = evaluation.confusion[truth][guess];
-      if (truth != guess && images > 0) confusions.push_back({truth, guess, images});
-    }
-  }
+  std::vector<Confusion> confusions = evaluation.cells;
+  std::erase_if(confusions, [](const Confusion& cell) { return cell.truth == cell.guess; });
   std::ranges::stable_sort(confusions, std::greater(), &Confusion::images);
   return confusions;
 }

@@ -26,6 +26,8 @@ class ClassScorer : public Scorer {
   Scores totals_;
   std::array<Tally, kThresholds.size()> kept_;
   int64_t unseen_correct_ = 0;
+  std::map<std::pair<size_t, size_t>, int64_t> cells_;  // By true and predicted class.
+  std::map<uint64_t, Tally> bursts_;
 };
 
 }  // namespace vit

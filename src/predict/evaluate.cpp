@@ -21,7 +21,10 @@ Split parse_split(const std::string& name) {
 Part read_part(const std::string& path, const std::string& split, const DataSettings& settings, const Classes& classes,
                const Log& log) {
   Dataset dataset(path, settings, classes.spellings(), log);
-  if (split.empty()) return dataset.first_of({Split::test, Split::val});
+  if (split.empty()) {
+    auto part = dataset.first_labelled({Split::test, Split::val});
+    return part ? std::move(*part) : dataset.everything();
+  }
   if (!dataset.has(parse_split(split))) fail<UsageError>("{} has no {} split", path, split);
   return dataset.part(parse_split(split));
 }
@@ -33,6 +36,12 @@ Part given_part(const Predictor& predictor, const std::string& path, const std::
   DataSettings inherited = asked;
   if (asked.label_column.empty()) inherited.label_column = trained.label_column;
   if (asked.group.empty()) inherited.group = trained.group;
+  if (asked.exclude.empty()) inherited.exclude = trained.exclude;
+  if (absolute_path(path) == trained.path || absolute_path(path) == trained.eval_path) {
+    if (asked.label_level == LabelLevel::automatic) inherited.label_level = trained.label_level;
+    if (asked.encoding.empty()) inherited.encoding = trained.encoding;
+    if (asked.root.empty()) inherited.root = trained.root;
+  }
   Part part;
   try {
     part = read_part(path, split, inherited, predictor.task().classes(), log);
@@ -54,7 +63,7 @@ Part own_part(const Predictor& predictor, const std::string& split, const DataSe
     return given_part(predictor, trained.path, split, asked, log);
   const fs::path list = folder / (split == "train" ? kTrainList : kEvalList);
   if (fs::exists(list) && fs::is_empty(list)) fail("{}: the run set no images aside; give DATA", list.string());
-  Part part = Dataset(list, {}, {}, log).everything();
+  Part part = read_written_list(list, trained.encoding);
   // A run's lists have the classes' names, never the data's own labels.
   make_task(trained.task, {predictor.task().classes().names})->assign_targets(part, ListNumbers::labels);
   return part;
@@ -72,8 +81,9 @@ Scores score(const Predictor& predictor, Part& part, const char* hint_for_lists,
     const auto [outputs, errors] = predictor.outputs(predictor.reading(samples));
     for (int64_t i = 0; i < std::ssize(samples); ++i) {
       if (errors[i].empty()) {
-        scorer->add(outputs.row(i), samples[i],
-                    std::ranges::binary_search(checkpoint.training_images, samples[i].hash));
+        const bool seen = std::ranges::binary_search(checkpoint.training_images, samples[i].hash) ||
+                          std::ranges::binary_search(checkpoint.ancestors_images, samples[i].hash);
+        scorer->add(outputs.row(i), samples[i], seen);
       } else {
         unreadable.push_back(fmt::format("{}: {}", samples[i].source.path, errors[i]));
       }
@@ -86,7 +96,7 @@ Scores score(const Predictor& predictor, Part& part, const char* hint_for_lists,
   }
   for (const std::string& cause : unreadable) context.log.warn("skipping {}", cause);
   Scores scores = scorer->result();
-  scores.evaluation.skipped = std::ssize(unreadable);
+  scores.evaluation.skipped = std::ssize(unreadable) + part.left_out;
   return scores;
 }
 
@@ -94,7 +104,9 @@ Scores score(const Predictor& predictor, Part& part, const char* hint_for_lists,
 
 Evaluation evaluate(const Predictor& predictor, const EvaluateOptions& options, const DataSettings& asked,
                     const Context& context) {
-  if (!options.report.empty()) check_page_name(options.report);
+  std::vector<std::string> data = predictor.training_data();
+  data.push_back(options.data);
+  if (!options.report.empty()) check_page_name(options.report, data);
   predictor.require_head();
   const bool own = options.data.empty();
   Part part = own ? own_part(predictor, options.split, asked, context.log)

@@ -52,8 +52,14 @@ Predictor::Predictor(ModelFile file, Checkpoint checkpoint, const Config& asked,
 }
 
 void Predictor::require_head() const {
+  if (!checkpoint_.unusable_head.empty()) {
+    fail<UsageError>(
+        "{} has a head for {}, and vit predicts one class among several. It still serves for `vit embed` and "
+        "--pretrained",
+        path().string(), checkpoint_.unusable_head);
+  }
   if (task_->outputs() > 0) return;
-  fail<UsageError>("{} has no classifier head. Train one with `vit train DATA --pretrained`, or use `vit embed`",
+  fail<UsageError>("{} has no classifier head. Train one with `vit train DATA --pretrained MODEL`, or use `vit embed`",
                    path().string());
 }
 

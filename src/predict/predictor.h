@@ -38,6 +38,11 @@ class Predictor {
   /// In fp32, from the file again: only exports need them all.
   Arrays full_weights() const;
 
+  /// Where it was trained and scored, which nothing may be written into.
+  std::vector<std::string> training_data() const {
+    return {checkpoint_.config.settings.data.path, checkpoint_.config.settings.data.eval_path};
+  }
+
   /// Refuses a backbone that has nothing to predict.
   void require_head() const;
 

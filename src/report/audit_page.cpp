@@ -24,7 +24,7 @@ constexpr std::string_view kBody =
 json pictures_of(const AuditFindings& findings, std::ranges::range auto&& paths) {
   std::vector<Source> files;
   for (const std::string& path : paths) files.push_back(findings.samples.at(path).source);
-  const auto urls = thumbnails(files);
+  const auto urls = thumbnails(files, findings.reading);
   json pictures = json::array();
   for (size_t i = 0; i < files.size(); ++i) {
     const std::string& path = files[i].path;

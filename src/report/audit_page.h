@@ -8,6 +8,7 @@ namespace vit {
 struct AuditFindings {
   Audit audit;
   fs::path root;
+  PixelReading reading;
   std::map<std::string, Sample> samples;  ///< Those that the audit names, by path, with their classes' names.
 };
 

@@ -21,6 +21,7 @@ struct Observations {
   History history;
   std::optional<Scores> scores;  ///< Of the latest evaluation.
   std::vector<TrainingView> views;
+  std::vector<std::string> headline;  ///< Once the run has ended.
 
   /// Adds `figures` to the history, with `prefix` before their names.
   void note(int64_t step, const std::string& prefix, const Figures& figures) {

@@ -20,6 +20,12 @@ constexpr std::string_view kFrame =
 #include "frame.html.inc"
     ;
 
+bool is_own_page(const fs::path& path) {
+  constexpr size_t kThroughTitle = 1024;
+  const std::string start = with_error_prefix(path.string(), [&] { return Source{path}.read_start(kThroughTitle); });
+  return start.starts_with(kFrame.substr(0, kFrame.find("<head>"))) && start.find("<title>vit: ") != std::string::npos;
+}
+
 }  // namespace
 
 std::string render_page(std::string_view body, const nlohmann::json& data) {
@@ -42,11 +48,11 @@ std::string data_url(const Image& image) {
   return "data:image/jpeg;base64," + std::string(letters.begin(), letters.begin() + count);
 }
 
-std::vector<std::string> thumbnails(std::span<const Source> files) {
+std::vector<std::string> thumbnails(std::span<const Source> files, const PixelReading& reading) {
   std::vector<std::string> urls(files.size());
   parallel_for(std::ssize(files), [&](int64_t i) {
     try {
-      urls[i] = data_url(decode_image(files[i].read(), kThumbnailSide / 2));
+      urls[i] = data_url(decode_image(files[i].read(), kThumbnailSide / 2, reading));
     } catch (const Error&) {
       urls[i] = "data:,";
     }
@@ -58,10 +64,13 @@ std::string short_path(const std::string& path) {
   return fs::path(path).parent_path().filename() / fs::path(path).filename();
 }
 
-void check_page_name(const fs::path& path) {
+void check_page_name(const fs::path& path, const std::vector<std::string>& data) {
   if (path.extension() != ".html") fail<UsageError>("{}: a report's name must end in .html", path.string());
   if (path.filename() == kReportFile && is_started_run(path.parent_path()))
     fail<UsageError>("{} is that run's own report; choose another name", path.string());
+  require_outside(path, data);
+  if (fs::exists(path) && !fs::is_empty(path) && !is_own_page(path))
+    fail<UsageError>("{} is there already, and vit did not write it; remove it, or choose another name", path.string());
   const AtomicFile trial(path);
 }
 

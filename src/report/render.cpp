@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "report/headline.h"
 
 namespace vit {
 namespace {
@@ -28,7 +29,9 @@ std::string json_line(const Json& value) { return value.dump(-1, ' ', false, Jso
 
 Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
 
-std::string percent(std::optional<double> share) { return share ? fmt::format("{:.1f}%", 100 * *share) : "-"; }
+std::string lines(const std::vector<std::string>& sentences) {
+  return sentences.empty() ? "" : line("{}", fmt::join(sentences, "\n"));
+}
 
 /// A spreadsheet would run a cell that starts like a formula.
 std::string text_cell(const std::string& text) {
@@ -38,7 +41,7 @@ std::string text_cell(const std::string& text) {
 
 std::string confusion_text(const Evaluation& result, size_t name_width) {
   const auto name = [&](size_t index) { return printable(result.per_class[index].label); };
-  const size_t classes = result.confusion.size();
+  const size_t classes = result.per_class.size();
   std::string text;
   if (classes <= kLargestMatrix) {
     const size_t width = std::max<size_t>(3, std::to_string(result.images).size()) + 1;
@@ -104,7 +107,26 @@ std::string plain_text(const Json& value) {
   return first_few(items, 12);
 }
 
-Json evaluation_json(const Evaluation& result) {
+/// Adds a member, whose value is text already, to an object's text.
+std::string with_member(std::string object, const char* key, const std::string& value) {
+  object.resize(object.rfind('}'));
+  return object.append(",\"").append(key).append("\":").append(value).append("}\n");
+}
+
+/// As text, because a tree of thousands by thousands of numbers would take gigabytes.
+std::string matrix_json(const Evaluation& result) {
+  std::string text = "[";
+  auto cell = result.cells.begin();
+  for (size_t truth = 0; truth < result.per_class.size(); ++truth) {
+    std::vector<int64_t> row(result.per_class.size());
+    for (; cell != result.cells.end() && cell->truth == truth; ++cell) row[cell->guess] = cell->images;
+    text += fmt::format("{}[{}]", truth > 0 ? "," : "", fmt::join(row, ","));
+  }
+  text += ']';
+  return text;
+}
+
+std::string evaluation_json(const Evaluation& result) {
   const Json per_class = json_list(result.per_class, [](const ClassScore& score) {
     return Json{{"label", score.label},
                 {"images", score.images},
@@ -114,25 +136,26 @@ Json evaluation_json(const Evaluation& result) {
   const Json thresholds = json_list(result.thresholds, [](const Threshold& row) {
     return Json{{"min_confidence", row.min_confidence}, {"images", row.images}, {"accuracy", or_null(row.accuracy)}};
   });
-  return {{"images", result.images},
-          {"skipped", result.skipped},
-          {"seen_in_training", result.seen_in_training},
-          {"accuracy", result.accuracy},
-          {"balanced_accuracy", result.balanced_accuracy},
-          {"accuracy_interval", {result.accuracy_low, result.accuracy_high}},
-          {"unseen_accuracy", or_null(result.unseen_accuracy)},
-          {"baseline_accuracy", result.baseline_accuracy},
-          {"loss", result.loss},
-          {"calibration_error", result.calibration_error},
-          {"thresholds", thresholds},
-          {"per_class", per_class},
-          {"confusion", result.confusion}};
+  const Json figures{{"images", result.images},
+                     {"skipped", result.skipped},
+                     {"seen_in_training", result.seen_in_training},
+                     {"accuracy", result.accuracy},
+                     {"balanced_accuracy", result.balanced_accuracy},
+                     {"accuracy_interval", {result.accuracy_low, result.accuracy_high}},
+                     {"balanced_accuracy_interval", {result.balanced_low, result.balanced_high}},
+                     {"unseen_accuracy", or_null(result.unseen_accuracy)},
+                     {"baseline_accuracy", result.baseline_accuracy},
+                     {"loss", result.loss},
+                     {"calibration_error", result.calibration_error},
+                     {"thresholds", thresholds},
+                     {"per_class", per_class}};
+  return with_member(json_line(figures), "confusion", matrix_json(result));
 }
 
 bool is_sure(const Answer& answer) { return answer.prediction.top.front().probability >= answer.min_confidence; }
 
 Json answer_json(const Answer& answer) {
-  const auto& [path, prediction, heat_map, min_confidence] = answer;
+  const auto& [path, prediction, heat_map, min_confidence, columns] = answer;
   if (prediction.top.empty()) return {{"path", path}, {"error", prediction.error}};
   const Json top = json_list(prediction.top, [](const ClassProbability& choice) {
     return Json{{"label", choice.label}, {"probability", choice.probability}};
@@ -149,37 +172,45 @@ Json answer_json(const Answer& answer) {
 
 std::string answer_csv(const Answer& answer) {
   const auto& top = answer.prediction.top;
-  if (top.empty()) return line("{},,,{}", text_cell(answer.path), text_cell(answer.prediction.error));
-  return line("{},{},{:.6f},", text_cell(answer.path), is_sure(answer) ? text_cell(top[0].label) : "",
-              top[0].probability);
+  std::vector<std::string> cells(answer.class_columns);
+  for (const ClassProbability& choice : top) {
+    if (!cells.empty()) cells.at(choice.index) = fmt::format("{:.6f}", choice.probability);
+  }
+  const std::string rest = fmt::format("{}{}", cells.empty() ? "" : ",", fmt::join(cells, ","));
+  if (top.empty()) return line("{},,,{}{}", text_cell(answer.path), text_cell(answer.prediction.error), rest);
+  return line("{},{},{:.6f},{}", text_cell(answer.path), is_sure(answer) ? text_cell(top[0].label) : "",
+              top[0].probability, rest);
 }
 
 }  // namespace
 
 std::string render(const TrainResult& result, Format format) {
-  if (format == Format::json) {
-    return json_line({{"checkpoint", result.checkpoint},
-                      {"classes", result.classes},
-                      {"train_images", result.train_images},
-                      {"eval_images", result.eval_images},
-                      {"skipped", result.skipped},
-                      {"steps", result.steps},
-                      {"accuracy", or_null(result.accuracy)},
-                      {"images_per_second", result.images_per_second},
-                      {"data_share", result.data_share},
-                      {"report_seconds", result.report_seconds}});
-  }
-  std::string text;
-  if (result.accuracy)
-    text += line("Accuracy {} on {} evaluation images", percent(result.accuracy), result.eval_images);
-  return text + line("Model: {}", printable(result.checkpoint));
+  if (format != Format::json) return lines(headline_lines(result)) + line("Model: {}", printable(result.checkpoint));
+  const Evaluation* headline = headline_of(result);
+  const Json figures{
+      {"checkpoint", result.checkpoint},
+      {"report", result.report},
+      {"task", result.task},
+      {"classes", result.classes},
+      {"train_images", result.train_images},
+      {"eval_images", result.eval_images},
+      {"skipped", result.skipped},
+      {"steps", result.steps},
+      {"accuracy", or_null(result.accuracy)},
+      {"accuracy_interval", headline != nullptr ? Json{headline->accuracy_low, headline->accuracy_high} : Json()},
+      {"balanced_accuracy", headline != nullptr ? Json(headline->balanced_accuracy) : Json()},
+      {"classes_scored", result.classes_scored},
+      {"cross_validated_accuracy", or_null(result.cross_validated_accuracy)},
+      {"images_per_second", result.images_per_second},
+      {"data_share", result.data_share},
+      {"report_seconds", result.report_seconds}};
+  const std::string metrics = result.evaluation ? evaluation_json(*result.evaluation) : "null";
+  return with_member(json_line(figures), "metrics", std::string(trim(metrics)));
 }
 
 std::string render(const Evaluation& evaluation, Format format) {
-  if (format == Format::json) return json_line(evaluation_json(evaluation));
-  std::string text = line("Accuracy {} on {} images (95% interval {} to {}); balanced accuracy {}",
-                          percent(evaluation.accuracy), evaluation.images, percent(evaluation.accuracy_low),
-                          percent(evaluation.accuracy_high), percent(evaluation.balanced_accuracy));
+  if (format == Format::json) return evaluation_json(evaluation);
+  std::string text = lines(headline_lines(evaluation, fmt::format("on {} images", evaluation.images)));
   if (evaluation.skipped > 0) text += line("Skipped {} that could not be read", evaluation.skipped);
   if (evaluation.seen_in_training == evaluation.images) {
     text += line("The model was trained on all of them");
@@ -198,7 +229,11 @@ std::string render(const Evaluation& evaluation, Format format) {
   return text + confusion_text(evaluation, width);
 }
 
-std::string render_answer_header(Format format) { return format == Format::csv ? "path,label,confidence,error\n" : ""; }
+std::string render_answer_header(Format format, const std::vector<std::string>& class_columns) {
+  std::string header = "path,label,confidence,error";
+  for (const std::string& name : class_columns) header += "," + text_cell(name);
+  return format == Format::csv ? header + '\n' : "";
+}
 
 std::string render(const Answer& answer, Format format) {
   if (format == Format::json) return json_line(answer_json(answer));
@@ -219,8 +254,8 @@ std::string render(const Audit& audit, const std::string& report, Format format)
                         [](const Duplicates& set) { return describe(set) + ": " + first_few(set.paths, 3); });
   if (audit.labels_checked) {
     text += findings_text("Suspect labels", audit.suspect_labels, [](const SuspectLabel& item) {
-      return fmt::format("{}: {}, but looks like {} ({})", item.path, item.label, item.suggested,
-                         percent(item.confidence));
+      return fmt::format("{}: {}, but {} {} ({})", item.path, item.label,
+                         item.confidence > 0.5 ? "looks like" : "could be", item.suggested, percent(item.confidence));
     });
   }
   text += findings_text("Tiny classes", audit.tiny_classes, [](const ClassSize& size) {

@@ -70,11 +70,13 @@ std::set<size_t> matrix_classes(const Evaluation& evaluation, bool& partial) {
 json matrix_data(const Evaluation& evaluation) {
   bool partial = false;
   const auto shown = matrix_classes(evaluation, partial);
+  std::map<std::pair<size_t, size_t>, int64_t> counts;
+  for (const auto& [truth, guess, images] : evaluation.cells) counts[{truth, guess}] = images;
   json rows = json::array();
   for (const size_t truth : shown) {
     json cells = json::array();
     for (const size_t guess : shown) {
-      const int64_t images = evaluation.confusion[truth][guess];
+      const int64_t images = counts[{truth, guess}];
       json& cell = cells.emplace_back();
       if (images == 0) continue;
       const auto opacity = static_cast<int>(40 + 150 * ratio(images, evaluation.per_class[truth].images));
@@ -87,10 +89,10 @@ json matrix_data(const Evaluation& evaluation) {
   return {{"rows", rows}, {"partial", partial}, {"dense", partial || shown.size() > kRoomyMatrix}};
 }
 
-json mistakes_data(const Scores& scores) {
+json mistakes_data(const Scores& scores, const PixelReading& reading) {
   std::vector<Source> files;
   for (const Mistake& mistake : scores.mistakes) files.push_back(mistake.source);
-  const auto urls = thumbnails(files);
+  const auto urls = thumbnails(files, reading);
   json mistakes = json::array();
   for (size_t i = 0; i < files.size(); ++i) {
     const Mistake& mistake = scores.mistakes[i];
@@ -103,7 +105,7 @@ json mistakes_data(const Scores& scores) {
   return mistakes;
 }
 
-json scores_data(const Scores& scores) {
+json scores_data(const Scores& scores, const PixelReading& reading) {
   const Evaluation& evaluation = scores.evaluation;
   json data{{"images", evaluation.images},
             {"accuracy", evaluation.accuracy},
@@ -116,7 +118,7 @@ json scores_data(const Scores& scores) {
             {"unseen_accuracy", or_null(evaluation.unseen_accuracy)},
             {"matrix", matrix_data(evaluation)},
             {"confusions", json::array()},
-            {"mistakes", mistakes_data(scores)}};
+            {"mistakes", mistakes_data(scores, reading)}};
   for (const Threshold& row : evaluation.thresholds) {
     data["thresholds"].push_back({{"threshold", row.min_confidence},
                                   {"images", row.images},
@@ -142,8 +144,9 @@ json scores_data(const Scores& scores) {
 }  // namespace
 
 std::string ScorePage::html(const Observations& observations) const {
-  const auto& [history, scores, views] = observations;
+  const auto& [history, scores, views, headline] = observations;
   json data{{"title", title},
+            {"headline", headline},
             {"summary", summary},
             {"command", command},
             {"settings", valid_utf8(to_yaml(settings))},
@@ -157,8 +160,8 @@ std::string ScorePage::html(const Observations& observations) const {
                     series_of(history, "holdout_accuracy", "held out")},
                    Unit::step, Unit::share)};
   }
-  if (scores && !scores->evaluation.confusion.empty()) {  // These panels are about one class for each image.
-    data["scores"] = scores_data(*scores);
+  if (scores && !scores->evaluation.cells.empty()) {  // These panels are about one class for each image.
+    data["scores"] = scores_data(*scores, settings.preprocess.reading);
     data["charts"].push_back(reliability_chart(*scores));
   }
   for (const auto& [image, label] : views) data["views"].push_back({{"picture", data_url(image)}, {"label", label}});

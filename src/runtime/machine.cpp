@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "base/resources.h"
 #include "base/text.h"
 #include "kernels/cpu.h"
 
@@ -59,7 +60,7 @@ Machine choose_machine(const RuntimeOptions& options, const FindGpu& find_gpu, c
   const std::optional<Precision> asked = parse_precision(lowercase(options.precision));
   const std::optional<Gpu> gpu = choose_gpu(lowercase(options.device), asked == Precision::int8, find_gpu);
   Machine machine{.precision = asked.value_or(Precision::bf16),
-                  .threads = options.threads > 0 ? options.threads : std::max(1, usable_cpus() / sharing_cpus)};
+                  .threads = options.threads > 0 ? options.threads : usable_cpus(sharing_cpus)};
   if (gpu) machine.gpu = gpu->index;
   const bool has_bf16 = gpu ? gpu->has_bf16 : kernels::has_native_bf16();
   if (machine.precision == Precision::bf16 && !has_bf16) {

@@ -2,10 +2,13 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
+#include <thread>
 
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "base/text.h"
 
 namespace vit::http {
@@ -13,6 +16,18 @@ namespace {
 
 constexpr long kMaxRedirects = 10;
 constexpr long kPatienceSeconds = 30;
+constexpr int kPollMilliseconds = 50;
+constexpr int kMostRetries = 4;
+constexpr double kFirstPauseSeconds = 0.5;
+constexpr double kLongestPauseSeconds = 300;
+
+/// It may go better in a moment. A missing network does not, and neither does a hub that has been silent for long.
+class Hiccup : public Unreachable {
+ public:
+  Hiccup(const std::string& cause, double seconds) : Unreachable(cause), asked_pause(seconds) {}
+
+  double asked_pause;
+};
 
 class Request {
  public:
@@ -40,14 +55,47 @@ class Request {
     curl_easy_setopt(handle(), option, value);
   }
 
-  void perform() {
-    const CURLcode code = curl_easy_perform(handle());
-    if (code != CURLE_OK) throw Unreachable(message_[0] != '\0' ? message_.data() : curl_easy_strerror(code));
+  long status() const {
+    long code = 0;
+    curl_easy_getinfo(handle(), CURLINFO_RESPONSE_CODE, &code);
+    return code;
+  }
+
+  void perform(const Context& context) {
+    const CURLcode code = transfer(context);
+    const std::string cause = message_[0] != '\0' ? message_.data() : curl_easy_strerror(code);
+    if (status() == 408 || status() == 429 || status() >= 500) {
+      curl_off_t seconds = 0;
+      curl_easy_getinfo(handle(), CURLINFO_RETRY_AFTER, &seconds);
+      throw Hiccup(fmt::format("HTTP {}", status()), static_cast<double>(seconds));
+    }
+    constexpr std::array kDropped{CURLE_PARTIAL_FILE, CURLE_GOT_NOTHING,  CURLE_SEND_ERROR,       CURLE_RECV_ERROR,
+                                  CURLE_HTTP2,        CURLE_HTTP2_STREAM, CURLE_SSL_CONNECT_ERROR};
+    const bool stalled_midway = code == CURLE_OPERATION_TIMEDOUT && status() != 0;
+    if (std::ranges::count(kDropped, code) > 0 || stalled_midway) throw Hiccup(cause, 0);
+    if (code != CURLE_OK) throw Unreachable(cause);
   }
 
   CURL* handle() const { return curl_.get(); }
 
  private:
+  /// Unlike curl_easy_perform, this notices a request to stop while the server is silent.
+  CURLcode transfer(const Context& context) const {
+    const auto release = [this](CURLM* multi) {
+      curl_multi_remove_handle(multi, handle());
+      curl_multi_cleanup(multi);
+    };
+    const std::unique_ptr<CURLM, decltype(release)> multi(curl_multi_init(), release);
+    curl_multi_add_handle(multi.get(), handle());
+    int count = 0;
+    while (curl_multi_perform(multi.get(), &count) == CURLM_OK && count > 0) {
+      context.throw_if_stopping();
+      curl_multi_poll(multi.get(), nullptr, 0, kPollMilliseconds, nullptr);
+    }
+    const CURLMsg* done = curl_multi_info_read(multi.get(), &count);
+    return done != nullptr ? done->data.result : CURLE_FAILED_INIT;  // NOLINT(cppcoreguidelines-pro-type-union-access)
+  }
+
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_{curl_easy_init(), &curl_easy_cleanup};
   std::array<char, CURL_ERROR_SIZE> message_{};
 };
@@ -66,34 +114,57 @@ std::string origin_of(const std::string& url) {
 
 struct Receiver {
   const std::function<void(std::string_view)>* receive;
+  const Request* request = nullptr;
+  size_t delivered = 0;
+  size_t answered = 0;  ///< By this request.
   std::exception_ptr error;
 
-  static size_t write(const char* bytes, size_t /*one*/, size_t count, void* self) {
+  static size_t write(const char* bytes, size_t /*one*/, size_t count, void* opaque) {
+    auto& self = *static_cast<Receiver*>(opaque);
+    // A server that ignores the range starts again from the first byte.
+    const size_t repeated = self.request->status() == 206 ? 0 : std::min(count, self.delivered - self.answered);
+    self.answered += count;
+    self.delivered += count - repeated;
     try {
-      (*static_cast<Receiver*>(self)->receive)({bytes, count});
+      (*self.receive)({bytes + repeated, count - repeated});
       return count;
     } catch (...) {
-      static_cast<Receiver*>(self)->error = std::current_exception();
+      self.error = std::current_exception();
       return 0;
     }
   }
 };
 
-}  // namespace
+/// `progress` is a count that the attempts raise. One that does so earns a fresh set of retries.
+template <class Attempt>
+auto with_retries(const Context& context, const size_t& progress, const Attempt& attempt) {
+  for (int retries = 0;; ++retries) {
+    const size_t before = progress;
+    try {
+      return attempt();
+    } catch (const Hiccup& hiccup) {
+      if (progress > before) retries = 0;
+      const double pause = std::max(hiccup.asked_pause, kFirstPauseSeconds * (1 << retries));
+      if (retries == kMostRetries || pause > kLongestPauseSeconds) throw;
+      context.log.warn("{}; trying again in {}", hiccup.what(), format_duration(pause));
+      for (const Stopwatch watch; watch.seconds() < pause; context.throw_if_stopping())
+        std::this_thread::sleep_for(std::chrono::milliseconds(kPollMilliseconds));
+    }
+  }
+}
 
-Response head(std::string url, const std::string& token) {
+Response head_once(std::string url, const std::string& token, const Context& context) {
   for (long hop = 0; hop < kMaxRedirects; ++hop) {
     Request request(url, token);
     request.set(CURLOPT_NOBODY, 1L);
-    request.perform();
+    request.perform(context);
     const char* next = nullptr;
     curl_easy_getinfo(request.handle(), CURLINFO_REDIRECT_URL, &next);
     if (next != nullptr && origin_of(next) == origin_of(url)) {
       url = next;
       continue;
     }
-    Response response;
-    curl_easy_getinfo(request.handle(), CURLINFO_RESPONSE_CODE, &response.status);
+    Response response{request.status()};
     for (curl_header* header = nullptr;
          (header = curl_easy_nextheader(request.handle(), CURLH_HEADER, -1, header)) != nullptr;) {
       response.headers[lowercase(header->name)] = header->value;
@@ -103,20 +174,32 @@ Response head(std::string url, const std::string& token) {
   throw Unreachable("too many redirects");
 }
 
-void get(const std::string& url, const std::string& token, const std::function<void(std::string_view)>& receive) {
+}  // namespace
+
+Response head(const std::string& url, const std::string& token, const Context& context) {
+  return with_retries(context, 0, [&] { return head_once(url, token, context); });
+}
+
+void get(const std::string& url, const std::string& token, const Context& context,
+         const std::function<void(std::string_view)>& receive) {
   Receiver receiver{&receive};
-  Request request(url, token);
-  request.set(CURLOPT_FOLLOWLOCATION, 1L);
-  request.set(CURLOPT_MAXREDIRS, kMaxRedirects);
-  request.set(CURLOPT_FAILONERROR, 1L);
-  request.set(CURLOPT_WRITEFUNCTION, Receiver::write);
-  request.set(CURLOPT_WRITEDATA, &receiver);
-  try {
-    request.perform();
-  } catch (const Unreachable&) {
-    if (receiver.error) std::rethrow_exception(receiver.error);
-    throw;
-  }
+  with_retries(context, receiver.delivered, [&] {
+    Request request(url, token);
+    receiver.request = &request;
+    receiver.answered = 0;
+    if (receiver.delivered > 0) request.set(CURLOPT_RANGE, fmt::format("{}-", receiver.delivered).c_str());
+    request.set(CURLOPT_FOLLOWLOCATION, 1L);
+    request.set(CURLOPT_MAXREDIRS, kMaxRedirects);
+    request.set(CURLOPT_FAILONERROR, 1L);
+    request.set(CURLOPT_WRITEFUNCTION, Receiver::write);
+    request.set(CURLOPT_WRITEDATA, &receiver);
+    try {
+      request.perform(context);
+    } catch (const Unreachable&) {
+      if (receiver.error) std::rethrow_exception(receiver.error);
+      throw;
+    }
+  });
 }
 
 }  // namespace vit::http

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "vit/error.h"
+#include "base/context.h"
 
 namespace vit::http {
 
@@ -19,10 +19,13 @@ struct Response {
   std::map<std::string, std::string> headers;  ///< Names in lower case.
 };
 
-/// Follows redirects within the server, and returns the first answer that is not one.
-Response head(std::string url, const std::string& token);
+// Both try again a few times if the server is busy or the connection drops, and end with Stopped on request.
 
-/// Follows all redirects. The token goes to the first server only.
-void get(const std::string& url, const std::string& token, const std::function<void(std::string_view)>& receive);
+/// Follows redirects within the server, and returns the first answer that is not one.
+Response head(const std::string& url, const std::string& token, const Context& context);
+
+/// Follows all redirects. The token goes to the first server only. `receive` gets each byte once, whatever was retried.
+void get(const std::string& url, const std::string& token, const Context& context,
+         const std::function<void(std::string_view)>& receive);
 
 }  // namespace vit::http

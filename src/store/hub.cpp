@@ -75,14 +75,18 @@ class Repository {
             fmt::format("models--{}", fmt::join(split(id_, '/'), "--"));
   }
 
-  std::optional<fs::path> cached() const {
+  /// With the hub in reach, a model also needs its preprocessor's file, or the hub's word that there is none.
+  std::optional<fs::path> cached(bool hub_in_reach) const {
     const fs::path reference = root_ / "refs" / revision_;
     const std::string commit = fs::exists(reference) ? std::string(trim(read_file(reference))) : revision_;
     const fs::path folder = root_ / "snapshots" / commit;
     const auto has = [&](const char* file) { return fs::exists(folder / file); };
-    if (!is_hash(commit) || !has("config.json") || std::ranges::none_of(kWeightFiles, has)) return std::nullopt;
+    const auto* weights = std::ranges::find_if(kWeightFiles, has);
+    if (!is_hash(commit) || !has("config.json") || weights == kWeightFiles.end()) return std::nullopt;
+    if (!std::ranges::all_of(shards_of(folder / *weights), [](const fs::path& shard) { return fs::exists(shard); }))
+      return std::nullopt;
     const bool settled = has(kPreprocessorFile) || fs::exists(root_ / ".no_exist" / commit / kPreprocessorFile);
-    return settled || is_offline() || !needs_preprocessor_config(folder) ? std::optional(folder) : std::nullopt;
+    return settled || !hub_in_reach || !needs_preprocessor_config(folder) ? std::optional(folder) : std::nullopt;
   }
 
   fs::path download() {
@@ -93,8 +97,11 @@ class Repository {
       make_folder(root_ / ".no_exist" / commit_);
       write_file(root_ / ".no_exist" / commit_ / kPreprocessorFile, "");
     }
-    if (std::ranges::none_of(kWeightFiles, [&](const char* file) { return fetch(file); })) {
-      fail("the hub has no {} for it", fmt::join(kWeightFiles, " or "));
+    const auto* weights = std::ranges::find_if(kWeightFiles, [&](const char* file) { return fetch(file); });
+    if (weights == kWeightFiles.end()) fail("the hub has no {} or {} for it", kWeightFiles[0], kWeightFiles[1]);
+    for (const fs::path& shard : shards_of(snapshot() / *weights)) {
+      const std::string name = shard.filename();
+      if (name != *weights && (!is_plain_word(name) || !fetch(name))) fail("the hub lacks its shard {}", name);
     }
     if (revision_ != commit_) {
       make_folder(root_ / "refs");
@@ -111,7 +118,7 @@ class Repository {
     std::string endpoint = variable_or("HF_ENDPOINT", "https://huggingface.co");
     if (endpoint.ends_with('/')) endpoint.pop_back();
     const std::string url = fmt::format("{}/{}/resolve/{}/{}", endpoint, id_, revision_, file);
-    auto [status, headers] = http::head(url, hub_token());
+    auto [status, headers] = http::head(url, hub_token(), context_);
     if (status == 404) return false;
     if (status == 401 || status == 403) {
       fail(
@@ -147,12 +154,11 @@ class Repository {
     AtomicFile blob(root_ / "blobs" / etag);
     EtagCheck check(etag, size);
     int64_t received = 0;
-    http::get(url, hub_token(), [&](std::string_view bytes) {
+    http::get(url, hub_token(), context_, [&](std::string_view bytes) {
       received += std::ssize(bytes);
       if (received > size) fail("the hub sent more than the {} bytes of {}", size, file);
       blob.append(bytes);
       check.add(bytes);
-      context_.throw_if_stopping();
       context_.report({"Downloading", received >> 10, size >> 10, "KiB"});
     });
     if (received != size || !check.matches()) fail("{} arrived damaged: its size or hash is wrong; try again", file);
@@ -178,10 +184,11 @@ bool is_hub_name(const std::string& name) {
 fs::path fetch_from_hub(const std::string& name, const Context& context) {
   return with_error_prefix(name, [&] {
     Repository repository(name, context);
-    if (const auto folder = repository.cached()) return *folder;
+    if (const auto folder = repository.cached(!is_offline())) return *folder;
     try {
       return repository.download();
     } catch (const http::Unreachable& error) {
+      if (const auto folder = repository.cached(/*hub_in_reach=*/false)) return *folder;
       fail(
           "it is not in the cache, and could not be downloaded ({}). To train with no pretrained model, use --config "
           "scratch.yaml",

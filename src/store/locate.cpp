@@ -14,7 +14,8 @@ fs::path file_in_folder(const fs::path& folder, const Log& log) {
     if (fs::exists(folder / name)) return folder / name;
   }
   if (!is_started_run(folder))
-    fail("{}: the folder has no {} and no {}", folder.string(), kFinalFile, fmt::join(kWeightFiles, " or "));
+    fail("{}: the folder has no {} and no {}", folder.string(), kFinalFile,
+         fmt::join(std::span(kWeightFiles).first(2), " or "));
   const auto checkpoints = periodic_checkpoints(folder);
   if (checkpoints.empty())
     fail("{}: the run has no checkpoint yet; `vit train --resume` continues it", folder.string());

@@ -18,13 +18,16 @@ namespace {
 
 constexpr std::string_view kStepPrefix = "step-";
 
+std::string checkpoint_name(int64_t step) { return fmt::format("{}{:07}.pt", kStepPrefix, step); }
+
 std::map<int64_t, fs::path, std::greater<>> checkpoints_by_step(const fs::path& folder) {
   std::map<int64_t, fs::path, std::greater<>> found;
   std::error_code error;
   for (const fs::path& path : fs::directory_iterator(folder, error)) {
     const std::string stem = path.stem();
     if (!stem.starts_with(kStepPrefix) || path.extension() != ".pt") continue;
-    if (const auto step = parse_integer(stem.substr(kStepPrefix.size()))) found[*step] = path;
+    const auto step = parse_integer(stem.substr(kStepPrefix.size()));
+    if (step && path.filename() == checkpoint_name(*step)) found[*step] = path;
   }
   return found;
 }
@@ -74,9 +77,13 @@ RunFolder::RunFolder(const std::string& out, bool resume, bool may_link, Log log
   if (is_started_run(path_) && !resume) {
     fail<UsageError>("{} holds another run; add --resume to continue it, or choose another --out", out);
   }
-  for (const auto* file : {kFinalFile, kConfigFile, kTrainList, kEvalList, kMetricsFile, kReportFile}) {
-    if (!is_started_run(path_) && fs::exists(path_ / file)) {
-      fail<UsageError>("{} already has a {} that a run would replace; choose another --out", out, file);
+  std::vector<fs::path> at_risk = periodic_checkpoints(path_);
+  for (const auto* file : {kFinalFile, kConfigFile, kTrainList, kEvalList, kMetricsFile, kReportFile})
+    at_risk.push_back(path_ / file);
+  for (const fs::path& file : at_risk) {
+    if (!is_started_run(path_) && fs::exists(file)) {
+      fail<UsageError>("{} already has a {} that a run would replace; choose another --out", out,
+                       file.filename().string());
     }
   }
   // Making the marker also shows, before any work, that the folder can be written.
@@ -98,7 +105,7 @@ RunFolder::~RunFolder() {
   if (created_ && path_.parent_path() == kRunsFolder) rmdir(kRunsFolder);
 }
 
-fs::path RunFolder::checkpoint_path(int64_t step) const { return path_ / fmt::format("{}{:07}.pt", kStepPrefix, step); }
+fs::path RunFolder::checkpoint_path(int64_t step) const { return path_ / checkpoint_name(step); }
 
 void RunFolder::keep_checkpoints(int64_t count, int64_t newest_step) const {
   for (const auto& [step, path] : checkpoints_by_step(path_)) {
@@ -122,7 +129,9 @@ void RunFolder::link_from_runs(const std::string& name) const {
     make_folder(kRunsFolder);
     const fs::path target =
         is_inside(path_, fs::current_path()) ? fs::relative(path_, kRunsFolder) : fs::canonical(path_);
-    replace_symlink(target, fs::path(kRunsFolder) / name);
+    const fs::path link = fs::path(kRunsFolder) / name;
+    if (fs::exists(link) && !fs::is_symlink(link)) fail("{} is not a link, so it stays as it is", link.string());
+    replace_symlink(target, link);
   } catch (const Error& error) {
     log_.warn("{}", error.what());
   }

@@ -22,20 +22,35 @@ std::vector<std::string> labels_of(const Part& part) {
   return labels;
 }
 
+/// Spreadsheets turn the label 3 into 3.0.
+std::string as_whole_number(const std::string& label) {
+  const std::string whole = label.substr(0, label.ends_with(".0") ? label.size() - 2 : label.size());
+  return parse_integer(whole) ? whole : label;
+}
+
+/// A label's exact spelling is tried first.
 Reading by_spelling(const std::vector<std::string>& labels, const std::vector<std::string>& spellings) {
-  std::map<std::string_view, int64_t> index;
+  std::map<std::string, int64_t> index;
   for (size_t i = 0; i < spellings.size(); ++i) index.try_emplace(spellings[i], i);
+  for (size_t i = 0; i < spellings.size(); ++i) index.try_emplace(as_whole_number(spellings[i]), i);
   Reading reading{ListNumbers::labels};
   for (const std::string& label : labels) {
-    if (const auto found = index.find(label); found != index.end()) reading.classes[label] = found->second;
+    const auto found = index.find(index.contains(label) ? label : as_whole_number(label));
+    if (found != index.end()) reading.classes[label] = found->second;
   }
   return reading;
+}
+
+/// Among labels such as 1.5, 2.0 is no accident, and no position in the class order either.
+bool has_fractions(const std::vector<std::string>& labels) {
+  return std::ranges::any_of(
+      labels, [](const std::string& label) { return parse_number(label) && !parse_integer(as_whole_number(label)); });
 }
 
 Reading by_counting(const std::vector<std::string>& labels, int64_t first, int64_t count) {
   Reading reading{first == 0 ? ListNumbers::positions : ListNumbers::labels};
   for (const std::string& label : labels) {
-    const int64_t number = parse_integer(label).value_or(-1);
+    const int64_t number = parse_integer(as_whole_number(label)).value_or(-1);
     if (number >= first && number - first < count) reading.classes[label] = number - first;
   }
   return reading;
@@ -48,9 +63,10 @@ std::vector<Reading> readings_of(const Part& part, const Classes& classes, ListN
   const auto count = std::ssize(classes.names);
   const auto spellings = classes.spellings();
   const bool numbered =
-      std::ranges::any_of(spellings, [](const std::string& name) { return parse_integer(name).has_value(); });
+      std::ranges::any_of(spellings, [](const std::string& name) { return parse_number(name).has_value(); });
   std::vector<Reading> candidates{by_spelling(labels, classes.names), by_spelling(labels, classes.labels)};
-  if (part.from_list || !numbered) candidates.push_back(by_counting(labels, 0, count));
+  if ((part.from_list && !has_fractions(classes.names)) || !numbered)
+    candidates.push_back(by_counting(labels, 0, count));
   if (!numbered) candidates.push_back(by_counting(labels, 1, count));
 
   std::vector<Reading> readings;
@@ -108,7 +124,18 @@ void refuse_mixed_case(const std::vector<std::string>& labels, const std::string
 
 Classes learn_classes(Part& part, const DataSettings& settings) {
   Classes classes = configured_classes(settings);
+  if (classes.names.empty() && !part.class_names.empty()) {
+    classes = configured_classes({.class_names = part.class_names});
+    classes.list_numbers = ListNumbers::labels;
+    assign_classes(part, classes, ListNumbers::labels);
+    return classes;
+  }
   if (classes.names.empty()) {
+    if (part.from_list && !has_fractions(labels_of(part))) {
+      for (Sample& sample : part.samples) {
+        if (sample.label.ends_with(".0")) sample.label = as_whole_number(sample.label);
+      }
+    }
     classes.names = labels_of(part);
     refuse_mixed_case(classes.names, part.origin);
     classes.list_numbers = part.from_list ? ListNumbers::labels : ListNumbers::automatic;
@@ -127,6 +154,15 @@ Classes learn_classes(Part& part, const DataSettings& settings) {
 }
 
 void assign_classes(Part& part, const Classes& classes, ListNumbers list_numbers) {
+  // The data's own names for its numbers say more than the order of the model's classes.
+  std::map<std::string, std::string> names;
+  for (const auto& [label, name] : part.class_names) {
+    if (std::ranges::count(classes.names, name) > 0) names[label] = name;
+  }
+  if (!names.empty() && names.size() == part.class_names.size()) {
+    for (Sample& sample : part.samples) sample.label = names.at(sample.label);
+    list_numbers = ListNumbers::labels;
+  }
   read_labels(part, classes, list_numbers);
 }
 

@@ -2,62 +2,189 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <numeric>
+#include <ranges>
+#include <unordered_map>
 
 namespace vit {
 namespace {
 
-/// The cosine of centred features. Below this, the grocery photos' bursts grow no further, while Fashion-MNIST, which
-/// has none, still scores as it does with random folds.
-constexpr float kLeastSimilarity = 0.8F;
+/// When two images belong together, by the cosine of their centred vectors.
+struct Likeness {
+  float least_similarity;
+  /// A pair whose distance is less than this share of the usual one in its class is two frames, of a clip of any
+  /// length.
+  float frame_distance;
+};
+
+/// Below 0.8, the grocery photos' bursts grow no further, while Fashion-MNIST, which has none, still scores as it does
+/// with random folds.
+constexpr Likeness kByFeatures{0.8F, 0.1F};
+/// Nine in ten of the magnetic tiles' exposures have another exposure this near, and few have another tile.
+constexpr Likeness kByPixels{0.95F, 0.01F};
+
+/// Mere likeness would chain a whole class together.
 constexpr int64_t kLargestBurst = 16;
-constexpr int64_t kNeighbours = 8;
-/// A larger class is searched in parts, so that the time stays linear.
-constexpr int64_t kMostCompared = 4096;
+constexpr size_t kNeighbours = 8;
+/// Frames also have the same layout. Pictures that only a backbone finds all but identical are one kind of thing.
+constexpr double kLeastFrameCorrelation = 0.7;
 
-/// Joins the most similar pairs first. Returns a burst's number for each row of `units`.
-std::vector<int64_t> bursts_among(const Tensor& units) {
-  const int64_t count = units.size(0);
-  const auto [similarities, neighbours] = at::mm(units, units.t()).topk(std::min(kNeighbours + 1, count), 1);
-  const auto similarity = similarities.accessor<float, 2>();
-  const auto neighbour = neighbours.accessor<int64_t, 2>();
-  std::vector<std::tuple<float, int64_t, int64_t>> pairs;
-  for (int64_t i = 0; i < count; ++i) {
-    for (int64_t k = 0; k < similarity.size(1) && similarity[i][k] > kLeastSimilarity; ++k)
-      pairs.emplace_back(-similarity[i][k], i, neighbour[i][k]);
-  }
-  std::ranges::sort(pairs);
+/// A large set is searched in parts of like images, which are the smaller the more pairs it has in all.
+constexpr int64_t kLargestPart = 4096;
+constexpr int64_t kSmallestPart = 256;
+constexpr int64_t kMostPairs = 200'000'000;
 
-  std::vector<int64_t> burst_of(count);
-  std::iota(burst_of.begin(), burst_of.end(), 0);
-  std::vector<int64_t> sizes(count, 1);
-  for (const auto& [order, one, other] : pairs) {
-    const int64_t kept = burst_of[one];
-    const int64_t joined = burst_of[other];
-    if (kept == joined || sizes[kept] + sizes[joined] > std::min(kLargestBurst, count / 2)) continue;
-    sizes[kept] += sizes[joined];
-    std::ranges::replace(burst_of, joined, kept);
+struct Link {
+  float distance;
+  int64_t one;
+  int64_t other;
+  bool joins_frames;
+
+  auto operator<=>(const Link&) const = default;
+};
+
+/// Images by stratum.
+using Counts = std::map<int64_t, int64_t>;
+
+/// Halves the rows, across the direction in which they spread most, until the parts are small enough.
+void divide(const Tensor& units, const Tensor& rows, int64_t most, std::vector<Tensor>& parts) {
+  if (rows.size(0) <= most) {
+    parts.push_back(rows);
+    return;
   }
-  return burst_of;
+  const Tensor own = units.index_select(0, rows);
+  const Tensor few = own.slice(0, 0, most) - own.slice(0, 0, most).mean(0);
+  const Tensor along = at::mv(own, at::mv(few.t(), at::mv(few, few[0])));
+  std::vector<std::pair<float, int64_t>> order;
+  const auto place = along.accessor<float, 1>();
+  const auto row = rows.accessor<int64_t, 1>();
+  order.reserve(row.size(0));
+  for (int64_t i = 0; i < row.size(0); ++i) order.emplace_back(place[i], row[i]);
+  std::ranges::nth_element(order, order.begin() + std::ssize(order) / 2);
+  const auto sorted = order | std::views::values;
+  for (const Tensor& half : at::tensor(std::vector(sorted.begin(), sorted.end())).tensor_split(2))
+    divide(units, half, most, parts);
+}
+
+/// For each stratum, the mean distance between two of its images.
+std::vector<float> usual_distances(const Tensor& units, std::span<const Sample> samples) {
+  std::vector<int64_t> of_row;
+  for (const Sample& sample : samples) of_row.push_back(sample.stratum);
+  const Tensor strata = at::tensor(of_row);
+  const Tensor sizes = at::bincount(strata).clamp_min(1).unsqueeze(1);
+  const Tensor means = at::zeros({sizes.size(0), units.size(1)}).index_add_(0, strata, units) / sizes;
+  const Tensor distances = 1 - means.square().sum(1);
+  return {distances.const_data_ptr<float>(), distances.const_data_ptr<float>() + distances.numel()};
+}
+
+std::vector<Link> find_links(const Tensor& vectors, std::span<const Sample> samples, const Likeness& likeness) {
+  const Tensor units = vectors - vectors.mean(0);
+  units.div_(units.norm(2, 1, true).clamp_min(1e-12));
+  const std::vector<float> usual = usual_distances(units, samples);
+  std::vector<Tensor> parts;
+  divide(units, at::arange(units.size(0)), std::clamp(kMostPairs / units.size(0), kSmallestPart, kLargestPart), parts);
+
+  std::vector<std::vector<Link>> found(parts.size());
+  parallel_for(std::ssize(parts), [&](int64_t part) {
+    const Tensor own = units.index_select(0, parts[part]);
+    const Tensor similarities = at::mm(own, own.t());
+    const std::span rows(parts[part].const_data_ptr<int64_t>(), own.size(0));
+    const float* similarity = similarities.const_data_ptr<float>();
+    std::vector<Link> near;
+    for (const int64_t one : rows) {
+      const int64_t stratum = samples[one].stratum;
+      near.clear();
+      for (const int64_t other : rows) {
+        const float distance = 1 - *similarity++;
+        if (distance >= 1 - likeness.least_similarity || other == one) continue;
+        near.push_back({distance, one, other,
+                        samples[other].stratum == stratum && distance < likeness.frame_distance * usual[stratum]});
+      }
+      const auto end = near.begin() + static_cast<ptrdiff_t>(std::min(near.size(), kNeighbours));
+      std::ranges::nth_element(near, end);
+      found[part].insert(found[part].end(), near.begin(), end);
+    }
+  });
+  std::vector<Link> links;
+  for (const std::vector<Link>& part : found) links.insert(links.end(), part.begin(), part.end());
+  std::ranges::sort(links);
+  return links;
+}
+
+/// Disjoint sets of samples, none of which has more than half of any stratum.
+class Bursts {
+ public:
+  explicit Bursts(std::span<const Sample> samples)
+      : samples_(samples), parent_(samples.size()), sizes_(samples.size(), 1) {
+    std::iota(parent_.begin(), parent_.end(), 0);
+    for (const Sample& sample : samples) ++totals_[sample.stratum];
+  }
+
+  /// The first sample of its burst.
+  int64_t root(int64_t i) {
+    while (parent_[i] != i) i = parent_[i] = parent_[parent_[i]];
+    return i;
+  }
+
+  void join(int64_t one, int64_t other, bool of_any_size) {
+    const auto [kept, joined] = std::minmax({root(one), root(other)});
+    if (kept == joined || (!of_any_size && sizes_[kept] + sizes_[joined] > kLargestBurst)) return;
+    Counts both = counts_of(kept);
+    for (const auto& [stratum, count] : counts_of(joined)) both[stratum] += count;
+    if (std::ranges::any_of(both, [&](const auto& entry) { return 2 * entry.second > totals_[entry.first]; })) return;
+    counts_[kept] = std::move(both);
+    counts_.erase(joined);
+    sizes_[kept] += sizes_[joined];
+    parent_[joined] = kept;
+  }
+
+ private:
+  Counts counts_of(int64_t first) const {
+    return sizes_[first] > 1 ? counts_.at(first) : Counts{{samples_[first].stratum, 1}};
+  }
+
+  std::span<const Sample> samples_;
+  std::vector<int64_t> parent_;
+  std::vector<int64_t> sizes_;
+  std::unordered_map<int64_t, Counts> counts_;
+  Counts totals_;
+};
+
+/// Joins the nearest pairs first. A burst is known by its smallest hash, which is that of its first sample.
+void join(const std::vector<Link>& links, std::span<Sample> samples, const Ranks& ranks) {
+  Bursts bursts(samples);
+  std::unordered_map<uint64_t, int64_t> first_of_burst;
+  for (int64_t i = 0; i < std::ssize(samples); ++i) {
+    if (samples[i].burst != 0)
+      bursts.join(first_of_burst.try_emplace(samples[i].burst, i).first->second, i, /*of_any_size=*/true);
+  }
+  for (const Link& link : links) {
+    const bool are_frames =
+        link.joins_frames &&
+        correlation(samples[link.one].perceptual_hash, samples[link.other].perceptual_hash) > kLeastFrameCorrelation;
+    bursts.join(link.one, link.other, are_frames);
+  }
+  std::vector<uint64_t> keys(samples.size());
+  for (int64_t i = 0; i < std::ssize(samples); ++i) keys[i] = samples[bursts.root(i)].hash;
+  ranks.broadcast(keys.data(), std::ssize(keys) * int64_t{sizeof(uint64_t)});
+  for (size_t i = 0; i < samples.size(); ++i) samples[i].burst = keys[i];
 }
 
 }  // namespace
 
+void mark_bursts_by_pixels(std::span<Sample> samples, const Ranks& ranks) {
+  constexpr int64_t kCells = PerceptualHash::kSide * PerceptualHash::kSide;
+  const Tensor thumbnails = at::empty({std::ssize(samples), kCells});
+  auto* to = thumbnails.data_ptr<float>();
+  for (const Sample& sample : samples) to = std::ranges::copy(sample.perceptual_hash.brightness, to).out;
+  // Without its mean and its contrast, a picture is the same at any exposure.
+  thumbnails.sub_(thumbnails.mean(1, true)).div_(thumbnails.norm(2, 1, true).clamp_min(1e-12));
+  join(find_links(thumbnails, samples, kByPixels), samples, ranks);
+}
+
 void mark_bursts(const Tensor& features, std::span<Sample> samples, const Ranks& ranks) {
-  std::map<int64_t, std::vector<int64_t>> by_stratum;
-  for (int64_t i = 0; i < std::ssize(samples); ++i) by_stratum[samples[i].stratum].push_back(i);
-  const Tensor centre = features.mean(0);
-  std::vector<uint64_t> keys(samples.size());
-  for (const auto& [index, rows] : by_stratum) {
-    for (const Tensor& part : at::tensor(rows).tensor_split(ceil_div(std::ssize(rows), kMostCompared))) {
-      const Tensor centred = features.index_select(0, part) - centre;
-      const auto burst_of = bursts_among(centred / centred.norm(2, 1, true).clamp_min(1e-12));
-      const auto row = part.accessor<int64_t, 1>();
-      for (int64_t i = 0; i < row.size(0); ++i) keys[row[i]] = samples[row[burst_of[i]]].hash;
-    }
-  }
-  ranks.broadcast(keys.data(), std::ssize(keys) * int64_t{sizeof(uint64_t)});
-  for (size_t i = 0; i < samples.size(); ++i) samples[i].burst = keys[i];
+  join(find_links(features, samples, kByFeatures), samples, ranks);
 }
 
 }  // namespace vit

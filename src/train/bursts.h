@@ -6,11 +6,17 @@
 #include "ops/tensors.h"
 #include "train/ranks.h"
 
+// People take several photos of one thing in one place. A held-out photo whose neighbours were trained on says little
+// about photos from anywhere else, so a burst is held out whole. A burst may span classes: were like images held out in
+// one class and left in another, the model would be taught the wrong answer for them. Both of these add to the bursts
+// that the samples have, and set each one's `burst`.
+
 namespace vit {
 
-/// Sets each sample's `burst` from its features [samples, width]. People take several photos of one thing in one place.
-/// A held-out photo whose neighbours were trained on says little about photos from anywhere else, so a burst is held
-/// out whole.
+/// Finds frames of a clip, and exposures of one view, from the samples' perceptual hashes.
+void mark_bursts_by_pixels(std::span<Sample> samples, const Ranks& ranks);
+
+/// Finds other views of the same scene too, from a backbone's features [samples, width].
 void mark_bursts(const Tensor& features, std::span<Sample> samples, const Ranks& ranks);
 
 }  // namespace vit

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include "train/cross_validation.h"
 #include "train/logistic_regression.h"
 
 namespace vit {
@@ -35,7 +36,12 @@ class MulticlassObjective : public Objective {
 
   HeadChoice choose_head(const Tensor& features, std::span<const Sample> samples, const TrainSettings& settings,
                          const std::function<void()>& poll) const override {
-    return cross_validate_head(features, samples, classes_, settings, poll);
+    return choose_logistic_regression(features, samples, classes_, settings, poll);
+  }
+
+  CrossValidation cross_validate(const Tensor& features, std::span<const Sample> samples,
+                                 const TrainSettings& settings) const override {
+    return cross_validate_logistic_regression(features, samples, classes_, settings);
   }
 
   LinearHead fit_head(const Tensor& features, std::span<const Sample> samples, const TrainSettings& settings,

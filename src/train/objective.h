@@ -21,6 +21,13 @@ struct HeadChoice {
   double penalty = 0;
   Calibration calibration;
   std::optional<double> score;  ///< The objective's figure, out of fold; nothing if there were too few images to tell.
+  double balanced_score = 0;    ///< The same, with every stratum counting alike.
+};
+
+/// Calibrated outputs [rows, outputs], each from a head that was neither fitted nor chosen on that sample.
+struct CrossValidation {
+  std::vector<int64_t> rows;  ///< The samples that could be scored so.
+  Tensor outputs;
 };
 
 /// The half of a Task that needs LibTorch: what training makes smaller. Outputs are [samples, outputs].
@@ -47,6 +54,8 @@ class Objective {
   /// On frozen features [samples, width]. `poll` is called between fits.
   virtual HeadChoice choose_head(const Tensor& features, std::span<const Sample> samples, const TrainSettings& settings,
                                  const std::function<void()>& poll) const = 0;
+  virtual CrossValidation cross_validate(const Tensor& features, std::span<const Sample> samples,
+                                         const TrainSettings& settings) const = 0;
   virtual LinearHead fit_head(const Tensor& features, std::span<const Sample> samples, const TrainSettings& settings,
                               double penalty) const = 0;
 };

@@ -9,6 +9,17 @@ NLOHMANN_JSON_SERIALIZE_ENUM(ListNumbers,  // NOLINT(modernize-avoid-c-arrays)
                               {ListNumbers::labels, "labels"},
                               {ListNumbers::positions, "positions"}})
 
+Array array_of_hashes(const std::vector<uint64_t>& hashes) {
+  return Array(std::vector<int64_t>(hashes.begin(), hashes.end()));
+}
+
+std::vector<uint64_t> hashes_in(const Arrays& tensors, const std::string& name) {
+  const auto found = tensors.find(name);
+  if (found == tensors.end()) return {};
+  const auto hashes = found->second.integers();
+  return {hashes.begin(), hashes.end()};
+}
+
 TensorFile file_of(Checkpoint checkpoint) {
   TensorFile file{{{"format", "vit"},
                    {"format_version", kFormatVersion},
@@ -21,8 +32,9 @@ TensorFile file_of(Checkpoint checkpoint) {
   checkpoint.calibration.for_each_field([&](const char* key, const auto& field) { file.values[key] = field; });
   add_under(file.tensors, "state_dict/", checkpoint.weights);
   add_under(file.tensors, "resume/", checkpoint.resume.tensors);
-  const auto& hashes = checkpoint.training_images;
-  file.tensors["training_images"] = Array(std::vector<int64_t>(hashes.begin(), hashes.end()));
+  file.tensors["training_images"] = array_of_hashes(checkpoint.training_images);
+  if (!checkpoint.ancestors_images.empty())
+    file.tensors["ancestors_images"] = array_of_hashes(checkpoint.ancestors_images);
   return file;
 }
 
@@ -38,6 +50,8 @@ Checkpoint checkpoint_of(const TensorFile& file) {
       fail("it has format version {}, from a newer vit; this one reads up to {}", version, kFormatVersion);
     }
     checkpoint.config.load(values.at("config"), "its config");
+    if (!checkpoint.config.given("preprocess.bands"))  // As the versions without that setting read TIFFs.
+      checkpoint.config.set("preprocess.bands", "rendered", "its config");
     checkpoint.config.validate();
     checkpoint.classes = {values.at("classes"), values.at("labels"), values.at("list_numbers")};
     checkpoint.calibration.for_each_field([&](const char* key, auto& field) {
@@ -51,10 +65,8 @@ Checkpoint checkpoint_of(const TensorFile& file) {
     throw Error(error.what());
   }
   checkpoint.weights = under(file.tensors, "state_dict/");
-  if (const auto found = file.tensors.find("training_images"); found != file.tensors.end()) {
-    const auto hashes = found->second.integers();
-    checkpoint.training_images.assign(hashes.begin(), hashes.end());
-  }
+  checkpoint.training_images = hashes_in(file.tensors, "training_images");
+  checkpoint.ancestors_images = hashes_in(file.tensors, "ancestors_images");
   return checkpoint;
 }
 

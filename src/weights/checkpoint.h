@@ -14,10 +14,16 @@ struct Checkpoint {
   Classes classes;  ///< None for a backbone without a head.
   Arrays weights;   ///< By timm's names.
   Calibration calibration;
-  std::vector<uint64_t> training_images;  ///< Their hashes, sorted.
-  Json summary;                           ///< How the run ended; in final.pt only.
-  TensorFile resume;                      ///< The state of training; in periodic checkpoints only.
+  std::vector<uint64_t> training_images;   ///< Their hashes, sorted.
+  std::vector<uint64_t> ancestors_images;  ///< Likewise, of the runs that it was trained further from.
+  std::string unusable_head;               ///< What its head is for, if that is not one class for each image.
+  Json summary;                            ///< How the run ended; in final.pt only.
+  TensorFile resume;                       ///< The state of training; in periodic checkpoints only.
 };
+
+Array array_of_hashes(const std::vector<uint64_t>& hashes);
+/// Empty if there is no such tensor.
+std::vector<uint64_t> hashes_in(const Arrays& tensors, const std::string& name);
 
 /// What goes into the file.
 TensorFile file_of(Checkpoint checkpoint);

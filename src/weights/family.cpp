@@ -1,6 +1,9 @@
 #include "weights/family.h"
 
+#include <regex>
+
 #include "base/error.h"
+#include "base/text.h"
 
 namespace vit {
 namespace {
@@ -14,12 +17,52 @@ Family family_of(const Arrays& weights) {
        weights.empty() ? ": it holds no tensors" : ": its first tensor is " + weights.begin()->first);
 }
 
-/// Training scripts nest the weights in a dictionary, and wrappers add to their names.
-Arrays unwrapped(Arrays weights) {
-  for (const auto* prefix : {"state_dict/", "model_state_dict/", "model/", "module.", "_orig_mod.", "model."}) {
-    if (Arrays inner = under(weights, prefix); !inner.empty()) weights = std::move(inner);
+/// What stands before each model's names: a file may hold several, such as a moving average beside the weights.
+std::vector<std::string> prefixes_of(const Arrays& weights, std::string_view marker) {
+  std::vector<std::string> prefixes;
+  for (const auto& [name, tensor] : weights) {
+    if (name.ends_with(marker)) prefixes.push_back(name.substr(0, name.size() - marker.size()));
   }
-  return weights;
+  const auto is_secondary = [](const std::string& prefix) {
+    return std::regex_search(prefix, std::regex("(^|[_./])(ema|optimizer|callbacks)", std::regex::icase));
+  };
+  if (!std::ranges::all_of(prefixes, is_secondary)) std::erase_if(prefixes, is_secondary);
+  for (const auto* usual : {"state_dict/", "model_state_dict/", "model/"}) {
+    const auto is_usual = [&](const std::string& prefix) { return prefix.starts_with(usual); };
+    if (std::ranges::any_of(prefixes, is_usual)) std::erase_if(prefixes, std::not_fn(is_usual));
+  }
+  return prefixes;
+}
+
+/// Training scripts nest the weights in a dictionary, and wrappers add to their names. A wrapper's own head, which lies
+/// beside the backbone, loses as much of the prefix as it has.
+Arrays unwrapped(const Arrays& weights, std::string_view marker) {
+  const std::vector<std::string> prefixes = prefixes_of(weights, marker);
+  if (prefixes.size() > 1) fail("it holds several models ({}); save the state_dict() of one", first_few(prefixes));
+  const std::string& prefix = prefixes[0];
+  const std::string dictionary = prefix.substr(0, prefix.rfind('/') + 1);
+  const std::regex not_the_model("(^|[_.])(ema|criterion|loss|metrics?)[_.]", std::regex::icase);
+  Arrays result;
+  for (const auto& [name, tensor] : under(weights, dictionary)) {
+    const std::string_view wrappers = std::string_view(prefix).substr(dictionary.size());
+    const auto shared = static_cast<size_t>(std::ranges::mismatch(wrappers, name).in1 - wrappers.begin());
+    const std::string own = name.substr(wrappers.substr(0, shared).rfind('.') + 1);
+    if (own.find('/') == std::string::npos && !std::regex_search(own, not_the_model)) result[own] = tensor;
+  }
+  return result;
+}
+
+/// Scripts replace the head with a layer of their own, often behind a dropout.
+void find_head(Arrays& weights) {
+  const std::regex head(R"(((heads?|classifier|fc|linear)(\.(\d+|fc|head))*\.)weight)");
+  std::vector<std::string> layers;
+  for (const auto& [name, tensor] : weights) {
+    if (std::smatch match; std::regex_match(name, match, head)) layers.push_back(match[1]);
+  }
+  if (layers.size() != 1) return;  // Strict loading lists the layers of a deeper head.
+  for (const auto* kind : {"weight", "bias"}) {
+    if (auto entry = weights.extract(layers[0] + kind)) weights[std::string("head.") + kind] = entry.mapped();
+  }
 }
 
 void join_qkv(Arrays& weights) {
@@ -36,14 +79,14 @@ void join_qkv(Arrays& weights) {
 
 }  // namespace
 
-RenamedWeights to_timm_names(Arrays weights) {
-  weights = unwrapped(std::move(weights));
+RenamedWeights to_timm_names(const Arrays& weights) {
   RenamedWeights result{family_of(weights)};
-  for (const auto& [original, tensor] : weights) {
+  for (const auto& [original, tensor] : unwrapped(weights, result.family.marker)) {
     const std::string name = renamed(original, result.family.to_timm);
     if (name != "mask_token" && !name.starts_with("pooler.")) result.weights[name] = tensor;
   }
   join_qkv(result.weights);
+  find_head(result.weights);
   return result;
 }
 

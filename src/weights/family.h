@@ -35,7 +35,7 @@ struct RenamedWeights {
 
 /// Gives another library's tensors timm's names, joins separate queries, keys and values, and leaves out those that no
 /// classifier uses. What it does not know keeps its name, for strict loading to report.
-RenamedWeights to_timm_names(Arrays weights);
+RenamedWeights to_timm_names(const Arrays& weights);
 
 /// The reverse, for transformers' models of that `model_type`.
 Arrays to_transformers_names(const Arrays& weights, const std::string& model_type);

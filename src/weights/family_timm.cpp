@@ -23,7 +23,7 @@ int64_t heads_of(const std::string& architecture) {
       !std::all_of(words.begin() + 2, words.end(), is_plain)) {
     fail("timm's `{}` is not supported; of timm's models, only the plain ViTs, DeiTs and DINOv2 are", architecture);
   }
-  return variant->heads;
+  return architecture == "vit_base_patch16_gap_224" ? 16 : variant->heads;
 }
 
 }  // namespace

@@ -43,8 +43,9 @@ std::string model_type_of(const Document& config) {
   return family;
 }
 
-/// A size is a number, {"height", "width"} or {"shortest_edge"}.
+/// A size is a number, [height, width], {"height", "width"} or {"shortest_edge"}.
 int64_t side_of(const Document& size) {
+  if (size.is_array()) return side_of({{"height", size.at(0)}, {"width", size.back()}});
   if (!size.is_object()) return size;
   if (size.contains("shortest_edge") && !size["shortest_edge"].is_null()) return size["shortest_edge"];
   if (size.at("height") != size.at("width")) fail("only square inputs are supported");
@@ -109,6 +110,9 @@ void read_transformers_config(const Document& document, Checkpoint& model) {
   set("model.layer_norm_eps", document.value("layer_norm_eps", dino ? 1e-6 : 1e-12));
   set("model.activation", document.value("hidden_act", "gelu"));
   set("model.position_resize", family == "dinov2_with_registers" ? "antialiased" : "plain");
+  const Document problem = document.value("problem_type", Document());
+  if (problem == "multi_label_classification") model.unusable_head = "several labels for each image";
+  if (problem == "regression") model.unusable_head = "numbers";
   const Document labels = document.value("id2label", Document::object());
   for (size_t i = 0; i < labels.size(); ++i) {
     model.classes.names.push_back(canonical_name(labels.at(std::to_string(i)).get<std::string>()));
@@ -130,7 +134,7 @@ void read_transformers_preprocessor(Document preprocessor, const Document& docum
   const Document size = preprocessor.value("size", Document(plain ? 224 : 256));
   const bool crops = preprocessor.value("do_center_crop", !plain);
   const bool by_short_side =
-      size.is_object() ? size.contains("shortest_edge") && !size["shortest_edge"].is_null() : dino;
+      size.is_object() ? size.contains("shortest_edge") && !size["shortest_edge"].is_null() : dino && !size.is_array();
   const int64_t side = crops ? side_of(preprocessor.value("crop_size", Document(224))) : side_of(size);
   set("model.image_size", side);
   set("preprocess.resize", by_short_side ? "crop" : "squash");

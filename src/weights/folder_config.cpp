@@ -62,6 +62,19 @@ bool read_embedded_config(const Json& metadata, Checkpoint& model) {
   return true;
 }
 
+std::vector<fs::path> shards_of(const fs::path& weights) {
+  if (!weights.native().ends_with(".index.json")) return {weights};
+  return with_document(weights, [&](const Document& index) {
+    std::set<fs::path> shards;
+    for (const Document& entry : index.at("weight_map")) {
+      const fs::path name = entry.get<std::string>();
+      if (name != name.filename()) fail("the shard `{}` is not beside it", name.string());
+      shards.insert(weights.parent_path() / name);
+    }
+    return std::vector(shards.begin(), shards.end());
+  });
+}
+
 void check_family(const fs::path& folder) {
   with_document(folder / "config.json", [](const Document& document) {
     is_timm(document) ? check_timm_config(document) : check_transformers_config(document);

@@ -8,7 +8,11 @@
 namespace vit {
 
 /// A model folder's weights, in order of preference.
-constexpr std::array kWeightFiles{"model.safetensors", "pytorch_model.bin"};
+constexpr std::array kWeightFiles{"model.safetensors", "pytorch_model.bin", "model.safetensors.index.json",
+                                  "pytorch_model.bin.index.json"};
+
+/// The files that hold a model's tensors: those beside it that an index names, or else the file itself.
+std::vector<fs::path> shards_of(const fs::path& weights);
 
 /// In an exported config.json: the settings that the library has no words for, so that vit reads back what it wrote.
 constexpr auto kOwnSection = "vit";

@@ -49,8 +49,8 @@ void drop_unused_half(Arrays& weights) {
 }
 
 /// Also sets the settings that the tensors show.
-RenamedWeights in_own_form(Arrays tensors, Config& config) {
-  RenamedWeights renamed = to_timm_names(std::move(tensors));
+RenamedWeights in_own_form(const Arrays& tensors, Config& config) {
+  RenamedWeights renamed = to_timm_names(tensors);
   drop_unused_half(renamed.weights);
   read_shapes(renamed.weights, config);
   align_positions(renamed.weights, config.settings.model);
@@ -96,11 +96,11 @@ void name_classes(Checkpoint& model, const Config& user, const Log& log) {
 
 }  // namespace
 
-Checkpoint import_model(TensorFile file, const fs::path& folder, const Config& user, const Log& log) {
+Checkpoint import_model(const TensorFile& file, const fs::path& folder, const Config& user, const Log& log) {
   Checkpoint model;
   const bool embedded = read_embedded_config(file.values, model);
   if (!embedded && !folder.empty()) read_folder_config(folder, model, log);
-  auto [family, weights] = in_own_form(std::move(file.tensors), model.config);
+  auto [family, weights] = in_own_form(file.tensors, model.config);
   model.weights = std::move(weights);
   if (!embedded && folder.empty()) {
     const ModelSettings& settings = model.config.settings.model;
@@ -108,12 +108,13 @@ Checkpoint import_model(TensorFile file, const fs::path& folder, const Config& u
     assume_defaults(family, model.config, user, log);
   }
   name_classes(model, user, log);
+  if (model.classes.names.size() == 1) model.unusable_head = "one number, such as a yes-or-no score";
   return model;
 }
 
-Arrays import_weights(Arrays tensors) {
+Arrays import_weights(const Arrays& tensors) {
   Config shown;
-  return in_own_form(std::move(tensors), shown).weights;
+  return in_own_form(tensors, shown).weights;
 }
 
 }  // namespace vit

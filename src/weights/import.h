@@ -7,9 +7,9 @@ namespace vit {
 
 /// A model from another library's weights. `folder`, if not empty, holds its config.json. What neither that nor the
 /// tensors say comes from `user`.
-Checkpoint import_model(TensorFile file, const fs::path& folder, const Config& user, const Log& log);
+Checkpoint import_model(const TensorFile& file, const fs::path& folder, const Config& user, const Log& log);
 
 /// The weights alone, as that model has them.
-Arrays import_weights(Arrays tensors);
+Arrays import_weights(const Arrays& tensors);
 
 }  // namespace vit

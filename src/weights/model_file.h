@@ -22,10 +22,11 @@ class ModelFile {
   void finish_reading() const;
 
  private:
+  TensorFile read_shards() const;
   void require_unchanged() const;
 
   fs::path path_;
-  std::shared_ptr<const MappedFile> mapped_;
+  std::vector<std::shared_ptr<const MappedFile>> shards_;
 };
 
 }  // namespace vit

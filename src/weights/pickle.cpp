@@ -15,9 +15,9 @@ constexpr int kMaxDepth = 32;
 constexpr int64_t kMaxExpandedBytes = int64_t{1} << 28;
 
 struct Node {
-  enum class Kind : uint8_t { scalar, sequence, dict, global, storage, tensor };
+  enum class Kind : uint8_t { scalar, sequence, dict, global, storage, tensor, object };
   Kind kind = Kind::scalar;
-  Json value;                // A scalar, or a global's name.
+  Json value;                // A scalar, or the name of a global or of an object's maker.
   std::vector<Node*> items;  // A dict alternates keys and values. Storages and tensors keep their arguments.
 };
 using Kind = Node::Kind;
@@ -77,6 +77,13 @@ class Machine {
         return push(Kind::scalar, take(little_endian(1)));
       case 'X':
         return push(Kind::scalar, take(little_endian(4)));
+      case 'C':
+        return skip_bytes(1);
+      case 'B':
+        return skip_bytes(4);
+      case '\x8e':
+      case '\x96':
+        return skip_bytes(8);
       default:
         return false;
     }
@@ -88,8 +95,10 @@ class Machine {
         return push(Kind::dict);
       case ']':
       case ')':
+      case '\x8f':  // A set.
         return push(Kind::sequence);
       case 't':
+      case '\x91':
         return push(Kind::sequence, {}, pop_to_mark());
       case '\x85':
         return push(Kind::sequence, {}, pop(1));
@@ -100,6 +109,7 @@ class Machine {
       case 'a':
         return extend(Kind::sequence, pop(1));
       case 'e':
+      case '\x90':
         return extend(Kind::sequence, pop_to_mark());
       case 's':
         return extend(Kind::dict, pop(2));
@@ -113,23 +123,38 @@ class Machine {
   bool object(char code) {
     if (code == 'c') {
       const std::string module = line();
-      return global(module + "." + line());
+      return push(Kind::global, module + "." + line());
     }
     if (code == '\x93') {
       const auto names = pop(2);
-      return global(text_of(*names[0]) + "." + text_of(*names[1]));
+      return push(Kind::global, text_of(*names[0]) + "." + text_of(*names[1]));
     }
     if (code == 'Q') return push(Kind::storage, {}, pop(1));
-    if (code == 'b') return pop() != nullptr;  // Sets a state_dict's _metadata, which nothing here needs.
+    if (code == 'b') return pop() != nullptr;  // An object's state, such as a state_dict's _metadata.
+    if (code == '\x81' || code == '\x92') return pass_over(*pop(code == '\x81' ? 2 : 3)[0]);
     if (code != 'R') return false;
 
     const auto call = pop(2);
-    if (call[0]->kind != Kind::global || call[1]->kind != Kind::sequence) damaged();
+    if (call[1]->kind != Kind::sequence) damaged();
     const std::string name = text_of(*call[0]);
+    if (call[0]->kind != Kind::global) return pass_over(*call[0]);
     if (name == "collections.OrderedDict") return push(Kind::dict);
     if (name == "torch._utils._rebuild_tensor_v2") return push(Kind::tensor, {}, {call[1]});
-    if (name == "torch._utils._rebuild_parameter") return push(Kind::tensor, {}, item(*call[1], 0, Kind::tensor).items);
-    damaged();
+    if (name.starts_with("torch._utils._rebuild_parameter"))
+      return push(Kind::tensor, {}, item(*call[1], 0, Kind::tensor).items);
+    return pass_over(*call[0]);
+  }
+
+  /// Any other object is never built. A node that holds nothing stands in for it.
+  bool pass_over(const Node& maker) {
+    constexpr size_t kLongestName = 80;
+    if (!maker.value.is_string()) damaged();
+    return push(Kind::object, maker.value.get_ref<const std::string&>().substr(0, kLongestName));
+  }
+
+  bool skip_bytes(size_t width_of_length) {
+    take(little_endian(width_of_length));
+    return push(Kind::scalar);
   }
 
   bool bookkeeping(char code) {
@@ -156,17 +181,6 @@ class Machine {
     }
   }
 
-  bool global(const std::string& name) {
-    const bool known = name == "collections.OrderedDict" || name == "torch._utils._rebuild_tensor_v2" ||
-                       name == "torch._utils._rebuild_parameter" ||
-                       (name.starts_with("torch.") && name.ends_with("Storage"));
-    if (!known) {
-      fail("it holds a Python object ({}), which could run code; save the model's state_dict() alone",
-           name.substr(0, 80));
-    }
-    return push(Kind::global, name);
-  }
-
   bool push(Kind kind, Json value = {}, std::vector<Node*> items = {}) {
     if (nodes_.size() >= kMaxNodes) fail("its pickle has more than {} items", kMaxNodes);
     stack_.push_back(&nodes_.emplace_back(kind, std::move(value), std::move(items)));
@@ -174,6 +188,7 @@ class Machine {
   }
 
   bool extend(Kind kind, const std::vector<Node*>& items) {
+    if (!stack_.empty() && stack_.back()->kind == Kind::object) return true;
     if (stack_.empty() || stack_.back()->kind != kind || (kind == Kind::dict && items.size() % 2 != 0)) damaged();
     stack_.back()->items.insert(stack_.back()->items.end(), items.begin(), items.end());
     return true;
@@ -247,8 +262,10 @@ TensorRecord record_of(const Node& tensor) {
   const Node& sizes = item(arguments, 2, Kind::sequence);
   const Node& strides = item(arguments, 3, Kind::sequence);
   if (sizes.items.size() != strides.items.size() || sizes.items.size() > kMaxDimensions) damaged();
-  TensorRecord record{text_of(item(storage, 1, Kind::global)).substr(sizeof("torch")),
-                      text_of(item(storage, 2, Kind::scalar)), count_of(item(arguments, 1, Kind::scalar))};
+  const std::string type = text_of(item(storage, 1, Kind::global));
+  if (!type.starts_with("torch.")) damaged();
+  TensorRecord record{type.substr(sizeof("torch")), text_of(item(storage, 2, Kind::scalar)),
+                      count_of(item(arguments, 1, Kind::scalar))};
   for (const Node* size : sizes.items) record.sizes.push_back(count_of(*size));
   for (const Node* stride : strides.items) record.strides.push_back(count_of(*stride));
   return record;
@@ -258,6 +275,8 @@ class Flattener {
  public:
   Pickled run(const Node& root) {
     result_.values = convert(root, "", 0);
+    if (result_.tensors.empty() && !first_object_.empty())
+      fail("it holds a Python object ({}), which could run code; save the model's state_dict() instead", first_object_);
     return std::move(result_);
   }
 
@@ -274,7 +293,8 @@ class Flattener {
       const TensorRecord& record = result_.tensors[path] = record_of(node);
       spend(256 + record.storage_key.size() + record.storage_type.size());
     }
-    if (node.kind != Kind::sequence && node.kind != Kind::dict) return node.value;
+    if (node.kind == Kind::object && first_object_.empty()) first_object_ = text_of(node);
+    if (node.kind != Kind::sequence && node.kind != Kind::dict) return node.kind == Kind::scalar ? node.value : Json();
 
     const std::string prefix = path.empty() ? "" : path + "/";
     Json items = node.kind == Kind::dict ? Json::object() : Json::array();
@@ -295,6 +315,7 @@ class Flattener {
   }
 
   Pickled result_;
+  std::string first_object_;
   int64_t budget_ = kMaxExpandedBytes;
 };
 

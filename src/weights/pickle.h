@@ -22,7 +22,7 @@ struct Pickled {
   std::map<std::string, TensorRecord> tensors;  ///< By their keys, joined with `/`.
 };
 
-/// Reads the pickle that torch.save writes. It runs nothing, and refuses all but tensors and plain containers.
+/// Reads the pickle that torch.save writes. It runs nothing, and passes over all but tensors and plain containers.
 Pickled read_pickle(std::string_view bytes);
 
 }  // namespace vit

@@ -3,6 +3,7 @@
 
 #include "base/parallel.h"
 #include "base/random.h"
+#include "base/resources.h"
 #include "base/text.h"
 #include "support/support.h"
 
@@ -62,6 +63,18 @@ TEST_F(Files, ThreadsFollowTheTightestQuota) {
   put("v1/cpu.cfs_quota_us", "300000\n");
   put("v1/cpu.cfs_period_us", "100000\n");
   EXPECT_EQ(cgroup_cpu_quota("v1", "/docker/abc"), 3);
+}
+
+TEST_F(Files, MemoryFollowsTheTightestLimit) {
+  put("v2/memory.max", "max\n");
+  put("v2/pod/memory.max", "1073741824\n");
+  put("v1/memory.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(cgroup_memory_limit("v2", "/pod/job"), 1 << 30);
+  EXPECT_EQ(cgroup_memory_limit("v1", "/"), 0);
+}
+
+TEST_F(Files, ThreadsFollowOpenMpsVariable) {
+  EXPECT_EQ(vit_ok("info --json", "export OMP_NUM_THREADS=1;").json()["threads"], 1);
 }
 
 TEST_F(Files, ThreadsFollowTheAffinityMask) {

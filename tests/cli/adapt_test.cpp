@@ -27,7 +27,7 @@ TEST_F(Adapt, AnEasySetNeedsOnlyTheHead) {
     const auto result = train("--set adapt.good_enough=0.9", backbone).json();
     EXPECT_EQ(result["steps"], 0) << backbone;
     EXPECT_GE(result["accuracy"], 0.9) << backbone;
-    EXPECT_EQ(vit_ok("eval --json").json()["accuracy"], result["accuracy"]) << backbone;
+    EXPECT_EQ(vit_ok("eval --json").json()["accuracy"], result["metrics"]["accuracy"]) << backbone;
   }
 }
 
@@ -40,18 +40,6 @@ TEST_F(Adapt, AFineTuneThatHarmsIsDropped) {
   for (const auto& [name, weight] : weights_in("ruined/final.pt")) {
     EXPECT_TRUE(weight.allclose(frozen.at(name), 1e-4, 1e-5)) << name;
   }
-}
-
-/// Noise with fine stripes, level or upright. Their phase varies, so no linear map of the pixels tells them apart.
-std::string striped_png(bool level, uint64_t seed) {
-  const Image image = noise_image(28, 28, seed);
-  const int64_t phase = image.bytes()[0] % 2;
-  const int cast = image.bytes()[1] * 3 / 8;
-  for (int64_t i = 0; i < image.size(); ++i) {
-    const int64_t line = level ? i / 3 / 28 : i / 3 % 28;
-    image.bytes()[i] = static_cast<uint8_t>(image.bytes()[i] / 2 + cast + (line + phase) % 2 * 32);
-  }
-  return png_of(image);
 }
 
 TEST_F(Adapt, AFineTuneThatHelpsIsKept) {

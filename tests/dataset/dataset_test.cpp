@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <fmt/ranges.h>
 
 #include "base/random.h"
@@ -110,14 +108,15 @@ TEST_F(Datasets, GroupsComeFromAPatternOrAColumn) {
 
 Strings rows_of(const std::string& text, const DataSettings& settings = {}) {
   Strings rows;
-  for (const ListRow& row : parse_list(text, "list", settings).rows) rows.push_back(row.path + "|" + row.label);
+  for (const ListRow& row : parse_list(list_text(text, settings), "list", settings).rows)
+    rows.push_back(row.path + "|" + row.label);
   return rows;
 }
 
 TEST(Lists, ReadAsPeopleSaveThem) {
   for (const auto* text :
        {"a b.png\tbig cat\nc.jpg\t2\n", "a b.png big cat\nc.jpg 2",
-        "\xef\xbb\xbfpath,label\r\n\r\na b.png,big cat\r\nc.jpg,2.0\r\n,\r\n",
+        "\xef\xbb\xbfpath,label\r\n\r\na b.png,big cat\r\nc.jpg,2\r\n,\r\n",
         "My photos;\nlabel;file\n\"big cat\";\"a b.png\"\n2; c.jpg\n", ",path,label\n0,a b.png,big cat\n1,c.jpg,2\n",
         "# made by a script\na b.png,big cat,\rc.jpg,2,\r"}) {
     EXPECT_THAT(rows_of(text), ElementsAre("a b.png|big cat", "c.jpg|2")) << text;
@@ -159,7 +158,9 @@ TEST(Lists, AnythingAmbiguousGetsItsLine) {
   EXPECT_THAT(message_of<UsageError>([&] { rows_of(columns); }),
               HasSubstr("species (such as `cat`), colour (such as `black`)"));
   EXPECT_THAT(rows_of(columns, {.label_column = "colour"}), ElementsAre("a.png|black"));
-  EXPECT_THAT(message_of([] { rows_of("a.png,x\n\nb.png\n"); }), HasSubstr("list:3: the row has no label"));
+  EXPECT_THAT(message_of([] { rows_of("a.png,x\n\n,y\n"); }), HasSubstr("list:3: the row has no path"));
+  const std::string wide = fmt::format("a.png,{}\n", fmt::join(Strings(1000, std::string(100, 'x')), ","));
+  EXPECT_LT(message_of<UsageError>([&] { rows_of(wide); }).size(), 600);
   EXPECT_THAT(message_of([] { rows_of("a.png,x\nb.png,x,y\n"); }), HasSubstr("list:2: 3 columns"));
   EXPECT_THAT(message_of([] {
                 rows_of(
@@ -198,6 +199,13 @@ TEST(Classes, FileNamesCountFromOneAndListsFromZero) {
                 HasSubstr("`1` could be car or motorcycle"));
     EXPECT_THAT(names_for({"1", "2"}, true, classes, ListNumbers::positions), ElementsAre("motorcycle", "truck"));
   }
+}
+
+TEST(Classes, ASpreadsheetsDecimalPointIsDroppedUnlessItMeansSomething) {
+  Part whole = part_with({"1.0", "2", "2.0"}, true);
+  EXPECT_THAT(learn_classes(whole, {}).names, ElementsAre("1", "2"));
+  Part halves = part_with({"1.0", "1.5"}, true);
+  EXPECT_THAT(learn_classes(halves, {}).names, ElementsAre("1.0", "1.5"));
 }
 
 TEST(Classes, NumbersKeepTheirNamesAndAMissingClassShiftsNothing) {

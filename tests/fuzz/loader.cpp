@@ -17,8 +17,9 @@ int main(int argc, char** argv) try {
     std::vector<Sample> samples;
     for (const Source& file : Sources().list(path).value_or(std::vector<Source>())) samples.push_back({.source = file});
     ImageCache cache(std::ssize(samples) * 2000);  // Room for some, so that the others are decoded again.
-    const auto unreadable =
-        read_samples(samples, preprocessor.resized_side(), [&](const Sample& sample, const Image* picture) {
+    const auto unreadable = read_samples(
+        samples, [&](std::string_view bytes) { return preprocessor.decoded(bytes); },
+        [&](const Sample& sample, const Image* picture) {
           if (picture != nullptr) cache.admit(sample, *picture, preprocessor);
         });
     parallel_for(2 * std::ssize(samples), [&](int64_t i) {

@@ -3,10 +3,12 @@
 scripts/setup peers && PYTHONPATH=bench .env/peers/bin/python tests/golden/make.py
 """
 
+import argparse
+import collections
 import shutil
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -171,6 +173,14 @@ def bare_file_outputs(photo: Image.Image) -> dict[str, Tensor]:
     return outputs
 
 
+def write_script_checkpoint() -> None:
+    """Weights among the other things that training scripts save."""
+    weights = torch.load(HERE / "families" / "timm_vit" / "pytorch_model.bin")
+    arguments = argparse.Namespace(lr=0.1, data=PurePosixPath("photos"), tags={"a"}, device=torch.device("cpu"))
+    others = {"args": arguments, "best": np.float64(0.9), "losses": np.zeros(3), "steps": collections.Counter([3])}
+    torch.save({"state_dict": weights, **others}, HERE / "families" / "script_checkpoint.pth")
+
+
 def main() -> None:
     torch.manual_seed(0)
     for folder in ("training", "families"):
@@ -182,6 +192,7 @@ def main() -> None:
         outputs = transformers_outputs(photo) | timm_outputs(photo) | bare_file_outputs(photo)
     torch.save({name: output.clone() for name, output in outputs.items()}, HERE / "families" / "outputs.pt")
     torch.save(nn.Linear(2, 2), HERE / "families" / "whole_module.pt")
+    write_script_checkpoint()
 
 
 if __name__ == "__main__":

@@ -39,7 +39,17 @@ def write_samples() -> None:
         )
 
 
+def write_deep_samples() -> None:
+    """Small ones, for the fuzzer to start from."""
+    values = np.arange(12).reshape(3, 4) * 300
+    Image.fromarray(values.astype(np.uint16)).save(OUT / "deep.png")
+    Image.fromarray(values.astype(np.uint16)).save(OUT / "deep.tiff")
+    Image.fromarray(values.astype(np.float32)).save(OUT / "deep_float.tiff")
+    Image.new("RGBX", (4, 3), "red").save(OUT / "deep_bands.tiff")
+
+
 if __name__ == "__main__":
     pillow_heif.register_heif_opener()
     OUT.mkdir(exist_ok=True)
     write_samples()
+    write_deep_samples()

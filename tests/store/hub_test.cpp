@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 
 #include <atomic>
+#include <csignal>
 
 #include "base/text.h"
 #include "support/server.h"
@@ -27,16 +28,20 @@ std::string response(int status, const std::string& headers, size_t length = 0, 
 
 class Hub : public InTempFolder {
  protected:
-  enum class Fault : uint8_t { none, cut_off, wrong_bytes, escaping_etag, gated };
+  enum class Fault : uint8_t { none, lost, wrong_bytes, escaping_etag, gated, silent };
 
   static std::string file(const std::string& name) {
     return read_file(source_file("tests/golden/families/hf_vit") / name);
   }
 
-  Outcome run(const std::string& arguments = "info --ckpt org/tiny --json", const std::string& variables = "") const {
-    return vit(arguments, fmt::format("unset HF_HUB_CACHE HF_HUB_OFFLINE; export no_proxy=127.0.0.1 HF_HOME=home "
-                                      "HF_TOKEN=secret HF_ENDPOINT={} {};",
-                                      hub.url(), variables));
+  std::string variables(const std::string& more = "") const {
+    return fmt::format(
+        "unset HF_HUB_CACHE HF_HUB_OFFLINE; export no_proxy=127.0.0.1 HF_HOME=home HF_TOKEN=secret HF_ENDPOINT={} {};",
+        hub.url(), more);
+  }
+
+  Outcome run(const std::string& arguments = "info --ckpt org/tiny --json", const std::string& more = "") const {
+    return vit(arguments, variables(more));
   }
 
   static int64_t weight_files_in_cache() {
@@ -45,8 +50,10 @@ class Hub : public InTempFolder {
     });
   }
 
-  std::string answer_as_hub(const std::string& request) const {
+  std::string answer_as_hub(const std::string& request) {
     const std::string path = split(request, ' ')[1];
+    while (fault == Fault::silent) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    if (const int status = busy.exchange(0)) return status > 0 ? response(status, "") : "";
     if (fault == Fault::gated) return response(401, "X-Error-Code: GatedRepo\r\n");
     if (path.starts_with("/org/tiny/resolve/main/"))
       return response(307, "Location: /moved/" + fs::path(path).filename().string() + "\r\n");
@@ -63,14 +70,22 @@ class Hub : public InTempFolder {
                                      etag, bytes.size(), store.url()));
   }
 
-  std::string answer_as_store() const {
+  std::string answer_as_store(const std::string& request) {
     std::string bytes = file("model.safetensors");
+    const size_t half = bytes.size() / 2;
+    if (fault == Fault::lost) return response(404, "");
     if (fault == Fault::wrong_bytes) bytes.back() ^= 1;
-    return response(200, "", bytes.size(), fault == Fault::cut_off ? bytes.substr(0, bytes.size() / 2) : bytes);
+    if (honours_ranges && request.find(fmt::format("Range: bytes={}-", half)) != std::string::npos)
+      return response(206, fmt::format("Content-Range: bytes {}-{}/{}\r\n", half, bytes.size() - 1, bytes.size()),
+                      bytes.size() - half, bytes.substr(half));
+    return response(200, "", bytes.size(), cuts_off.exchange(false) ? bytes.substr(0, half) : bytes);
   }
 
   std::atomic<Fault> fault = Fault::none;
-  Server store{[this](const std::string&) { return answer_as_store(); }};
+  std::atomic<int> busy = 0;  ///< The hub's next status, or -1 for it to hang up.
+  std::atomic<bool> cuts_off = false;
+  std::atomic<bool> honours_ranges = true;
+  Server store{[this](const std::string& request) { return answer_as_store(request); }};
   Server hub{[this](const std::string& request) { return answer_as_hub(request); }};
 };
 
@@ -92,7 +107,7 @@ TEST_F(Hub, TheTokenGoesToTheHubAlone) {
 }
 
 TEST_F(Hub, ABrokenDownloadLeavesNoFileAndTheNextTryWorks) {
-  for (const auto& [kind, words] : {std::pair{Fault::cut_off, "could not be downloaded"},
+  for (const auto& [kind, words] : {std::pair{Fault::lost, "could not be downloaded"},
                                     {Fault::wrong_bytes, "hash is wrong"},
                                     {Fault::escaping_etag, "no valid commit, hash or size"},
                                     {Fault::gated, "HF_TOKEN"}}) {
@@ -104,6 +119,42 @@ TEST_F(Hub, ABrokenDownloadLeavesNoFileAndTheNextTryWorks) {
   }
   fault = Fault::none;
   EXPECT_EQ(run().status, 0);
+}
+
+TEST_F(Hub, ABusyHubIsAskedAgain) {
+  for (const int status : {429, 503, -1}) {
+    fs::remove_all("home");
+    busy = status;
+    EXPECT_EQ(run().status, 0) << status;
+    EXPECT_EQ(busy, 0);
+  }
+}
+
+TEST_F(Hub, ADownloadGoesOnWhereItWasCutOff) {
+  for (const bool ranges : {true, false}) {
+    fs::remove_all("home");
+    honours_ranges = ranges;
+    cuts_off = true;
+    EXPECT_EQ(run().status, 0) << ranges;
+    EXPECT_THAT(store.requests().back(), HasSubstr("Range: bytes="));
+  }
+}
+
+TEST_F(Hub, ASignalStopsARunWhileTheHubIsSilent) {
+  put_class_folders("photos", 3);
+  fault = Fault::silent;
+  const Process process("train photos --pretrained org/tiny", variables("HF_HUB_DOWNLOAD_TIMEOUT=600"));
+  while (hub.requests().empty() && process.running()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  process.signal(SIGINT);
+  EXPECT_EQ(process.wait().status, 130);
+  fault = Fault::none;
+}
+
+TEST_F(Hub, CachedWeightsServeWithoutTheirPreprocessorWhenTheHubIsOutOfReach) {
+  ASSERT_EQ(run().status, 0);
+  fs::remove(fs::path("home/hub/models--org--tiny/snapshots") / kCommit / "preprocessor_config.json");
+  const std::string closed = Server([](const std::string&) { return ""; }).url();
+  EXPECT_EQ(run("info --ckpt org/tiny", "HF_ENDPOINT=" + closed).status, 0);
 }
 
 TEST_F(Hub, AnUnknownModelIsNamed) {

@@ -95,6 +95,17 @@ std::string tinted_png(int colour, uint64_t seed) {
   return png_of(image);
 }
 
+std::string striped_png(bool level, uint64_t seed) {
+  const Image image = noise_image(28, 28, seed);
+  const int64_t phase = image.bytes()[0] % 2;
+  const int cast = image.bytes()[1] * 3 / 8;
+  for (int64_t i = 0; i < image.size(); ++i) {
+    const int64_t line = level ? i / 3 / 28 : i / 3 % 28;
+    image.bytes()[i] = static_cast<uint8_t>(image.bytes()[i] / 2 + cast + (line + phase) % 2 * 32);
+  }
+  return png_of(image);
+}
+
 void put_class_folders(const fs::path& folder, int per_class, uint64_t first_seed) {
   int colour = 0;
   for (const auto* name : {"red", "green", "blue"}) {

@@ -45,6 +45,9 @@ Image scene(uint64_t seed);
 /// A distinct picture that is reddish, greenish or bluish by `colour`.
 std::string tinted_png(int colour, uint64_t seed);
 
+/// Noise with fine stripes, level or upright. Their phase varies, so no linear map of the pixels tells them apart.
+std::string striped_png(bool level, uint64_t seed);
+
 /// folder/{red,green,blue}/N.png.
 void put_class_folders(const fs::path& folder, int per_class, uint64_t first_seed = 0);
 

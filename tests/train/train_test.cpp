@@ -3,6 +3,7 @@
 #include "support/support.h"
 #include "support/tensors.h"
 #include "train/bursts.h"
+#include "train/cross_validation.h"
 #include "train/init.h"
 #include "train/logistic_regression.h"
 #include "train/optimizer.h"
@@ -116,6 +117,7 @@ TEST(Bursts, AreFoundAndHeldOutWhole) {
   const auto folds = assign_folds(samples, 4, 1);
   for (size_t i = 20; i < 100; ++i) EXPECT_EQ(folds[i], folds[i - 20]) << i;
   EXPECT_EQ(std::set(folds.begin(), folds.end()).size(), 4);
+  for (Sample& sample : samples) sample.burst = 0;
   mark_bursts(at::randn({100, 64}), samples, {});
   for (const Sample& sample : samples) EXPECT_EQ(sample.burst, sample.hash);
 }
@@ -129,7 +131,7 @@ TEST(HeadFit, RecoversAKnownModelWithHonestProbabilities) {
   const Tensor features = unit * at::logspace(-1, 1, 12) + 5;
   std::vector<Sample> samples;
   for (int64_t i = 0; i < 6000; ++i) samples.push_back(of_class(labels[i].item<int64_t>(), i));
-  const HeadChoice choice = cross_validate_head(features, samples, 4, {}, [] {});
+  const HeadChoice choice = choose_logistic_regression(features, samples, 4, {}, [] {});
   const Tensor fitted = (fit_logistic_regression(features, labels, 4, false, choice.penalty).outputs(features) /
                          choice.calibration.temperature)
                             .softmax(1);

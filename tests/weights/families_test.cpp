@@ -5,6 +5,7 @@
 #include "support/support.h"
 #include "support/tensors.h"
 #include "train/checkpoint_writer.h"
+#include "weights/folder_config.h"
 
 namespace vit::test {
 namespace {
@@ -74,6 +75,99 @@ TEST_F(Import, ListsMissingAndSurplusTensorsTogether) {
   write_torch_archive("odd.pt", file);
   EXPECT_THAT(message_of([] { open(fs::absolute("odd.pt"), {"model.num_heads=3"}); }),
               HasSubstr("missing: norm.bias; surplus: norm_pre.weight"));
+}
+
+Arrays timm_weights() { return read_tensor_file(families() / "timm_vit/pytorch_model.bin").tensors; }
+
+void expect_weights_of(const std::string& file, const std::string& like) {
+  const Arrays expected = ModelFile(families() / like).read_weights();
+  const Arrays found = ModelFile(file).read_weights();
+  ASSERT_EQ(found.size(), expected.size());
+  for (const auto& [name, weight] : expected) EXPECT_TRUE(found.at(name).bytes() == weight.bytes()) << name;
+}
+
+TEST_F(Import, TakesWeightsAsTrainingScriptsWrapThem) {
+  for (const auto& [prefix, head] : {std::pair{"_orig_mod.module.", "_orig_mod.module.head."},
+                                     {"state_dict/backbone.", "state_dict/backbone.head."},
+                                     {"net/model.encoder.", "net/model.classifier."},
+                                     {"", "head.1."}}) {
+    TensorFile file;
+    for (const auto& [name, weight] : timm_weights()) {
+      file.tensors[name.starts_with("head.") ? head + name.substr(5) : prefix + name] = weight;
+      file.tensors["model_ema/" + name] = weight / 2;
+    }
+    write_torch_archive("wrapped.pt", file);
+    SCOPED_TRACE(prefix);
+    expect_weights_of("wrapped.pt", "timm_vit/pytorch_model.bin");
+  }
+}
+
+TEST_F(Import, TakesTorchvisionsModelWithItsHeadsReplaced) {
+  TensorFile file = read_tensor_file(families() / "torchvision.pth");
+  for (const std::string kind : {"weight", "bias"})
+    file.tensors["heads." + kind] = file.tensors.extract("heads.head." + kind).mapped();
+  write_torch_archive("replaced.pt", file);
+  expect_weights_of("replaced.pt", "torchvision.pth");
+}
+
+TEST_F(Import, DoesNotChooseBetweenTwoModels) {
+  TensorFile file;
+  add_under(file.tensors, "student.", timm_weights());
+  add_under(file.tensors, "teacher.", timm_weights());
+  write_torch_archive("two.pt", file);
+  EXPECT_THAT(message_of([] { open(fs::absolute("two.pt")); }), HasSubstr("several models (student., teacher.)"));
+}
+
+TEST_F(Import, PassesOverTheObjectsThatAScriptSavedBesideItsWeights) {
+  expect_weights_of(families() / "script_checkpoint.pth", "timm_vit/pytorch_model.bin");
+}
+
+TEST_F(Import, JoinsShards) {
+  fs::copy(families() / "hf_vit", "sharded");
+  fs::remove("sharded/model.safetensors");
+  std::map<std::string, TensorFile> shards;
+  nlohmann::json index;
+  for (const auto& [name, weight] : read_tensor_file(families() / "hf_vit/model.safetensors").tensors) {
+    const std::string shard = name.size() % 2 == 0 ? "even.safetensors" : "odd.safetensors";
+    shards[shard].tensors[name] = weight;
+    index["weight_map"][name] = shard;
+  }
+  for (const auto& [name, shard] : shards) write_safetensors("sharded/" + name, shard);
+  put("sharded/model.safetensors.index.json", index.dump());
+  expect_weights_of(locate_model("sharded", {}), "hf_vit/model.safetensors");
+  EXPECT_EQ(open(fs::absolute("sharded")).task().classes().names, open("hf_vit").task().classes().names);
+}
+
+void edit(const std::string& file, const char* key, const nlohmann::json& value) {
+  auto document = nlohmann::json::parse(read_file(file));
+  document[key] = value;
+  put(file, document.dump());
+}
+
+TEST_F(Import, NeverTakesASoftmaxOverSigmoids) {
+  fs::copy(families() / "hf_vit", "tagger");
+  edit("tagger/config.json", "problem_type", "multi_label_classification");
+  EXPECT_THAT(message_of<UsageError>([] { open(fs::absolute("tagger")).require_head(); }), HasSubstr("several labels"));
+  TensorFile file{.tensors = timm_weights()};
+  for (const auto* name : {"head.weight", "head.bias"}) file.tensors[name] = file.tensors[name].slice(0, 0, 1);
+  write_torch_archive("one.pt", file);
+  EXPECT_THAT(message_of<UsageError>([] { open(fs::absolute("one.pt"), {"model.num_heads=3"}).require_head(); }),
+              HasSubstr("one number"));
+}
+
+TEST_F(Import, ReadsASizeThatIsAList) {
+  fs::copy(families() / "hf_vit", "listed");
+  edit("listed/preprocessor_config.json", "size", {24, 24});
+  EXPECT_EQ(*open(fs::absolute("listed")).settings().model.image_size, 24);
+}
+
+TEST_F(Import, KnowsTheTimmModelWithMoreHeadsThanItsSizeSays) {
+  Checkpoint model;
+  auto config = Document::parse(read_file(families() / "timm_mean/config.json"));
+  config.erase("model_args");
+  config["architecture"] = "vit_base_patch16_gap_224";
+  read_timm_config(config, model);
+  EXPECT_EQ(model.config.settings.model.num_heads, 16);
 }
 
 TEST_F(Import, RefusesAPickledObject) {

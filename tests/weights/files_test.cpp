@@ -82,7 +82,7 @@ TEST(Positions, AreResizedAsPyTorchResizesThem) {
   }
 }
 
-TEST(Pickles, NothingButTensorsAndContainersIsAccepted) {
+TEST(Pickles, CodeAndBombsAreRefused) {
   EXPECT_THAT(message_of([] {
                 read_pickle(
                     "\x80\x02"

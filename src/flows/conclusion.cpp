@@ -1,0 +1,93 @@
+#include "flows/conclusion.h"
+
+#include "base/error.h"
+#include "report/headline.h"
+
+namespace vit {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainResult, train_images, eval_images, skipped, steps)
+
+namespace {
+
+void score(const Run& run, const Model& model, const ImageLoader& images, Outcome& outcome, TrainResult& result) {
+  const TrainingData& data = run.data;
+  if (!data.eval.empty()) {
+    const double started = run.context.clock.seconds();
+    const Tensor outputs = outcome.eval_outputs.defined() ? outcome.eval_outputs : images.outputs(model, data.eval);
+    const Scores& scores =
+        outcome.observations.scores.emplace(data.task->score(array_of(outputs), data.eval, outcome.calibration));
+    outcome.observations.note(outcome.steps, "eval_", scores.figures);
+    result.evaluation = scores.evaluation;
+    warn_if_overrun("scoring the evaluation images", started, run.plan.settings.train, run.context);
+  }
+  result.cross_validation = std::move(outcome.cross_validation);
+  result.cross_validated_accuracy =
+      result.cross_validation ? result.cross_validation->accuracy : outcome.cross_validated_score;
+  if (const Evaluation* headline = headline_of(result)) {
+    result.accuracy = headline->accuracy;
+    result.classes_scored =
+        std::ranges::count_if(headline->per_class, [](const ClassScore& each) { return each.images > 0; });
+    outcome.observations.headline = headline_lines(result);
+  } else if (data.splits_itself) {
+    run.context.log.warn("too few images to set any aside, so there is no accuracy");
+  }
+}
+
+Json summary_of(const TrainResult& result) {
+  Json summary = nlohmann::json(result);
+  if (result.accuracy) summary["accuracy"] = *result.accuracy;
+  if (result.accuracy) summary["classes_scored"] = result.classes_scored;
+  if (result.cross_validated_accuracy) summary["cross_validated_accuracy"] = *result.cross_validated_accuracy;
+  return summary;
+}
+
+void describe_model(const Classes& classes, TaskKind task, const fs::path& run, TrainResult& result) {
+  result.checkpoint = run / kFinalFile;
+  result.report = run / kReportFile;
+  result.classes = classes.names;
+  result.task = kTaskNames.at(static_cast<size_t>(task));
+}
+
+}  // namespace
+
+TrainResult conclude(const Run& run, const Model& model, const ImageLoader& images, Outcome outcome) {
+  const TrainingData& data = run.data;
+  TrainResult result{.train_images = std::ssize(data.train),
+                     .eval_images = std::ssize(data.eval),
+                     .skipped = data.skipped,
+                     .steps = outcome.steps};
+  describe_model(data.task->classes(), run.plan.settings.data.task, run.writer.path(), result);
+  try {
+    score(run, model, images, outcome, result);
+    Observations& seen = outcome.observations;
+    if (seen.views.empty())
+      seen.views = training_views(data, [&](auto examples) { return images.plain_preview(examples); });
+    run.writer.update_report(seen, RunState::finished);
+  } catch (const std::exception& error) {
+    if (!run.context.ranks.is_first()) throw;
+    run.writer.save_final(model, outcome.calibration, summary_of(result));
+    fail("{}. The model itself is finished, and saved as {}", error.what(), result.checkpoint);
+  }
+  run.writer.save_final(model, outcome.calibration, summary_of(result));
+  run.context.log.info("Finished in {}", format_duration(run.context.clock.seconds()));
+
+  if (const auto [count, seconds, seconds_on_data] = outcome.throughput; count > 0) {
+    result.images_per_second = static_cast<double>(count) / seconds;
+    result.data_share = seconds_on_data / seconds;
+  }
+  result.report_seconds = run.writer.report_seconds();
+  return result;
+}
+
+TrainResult result_of_finished_run(const Checkpoint& final_model, const fs::path& run) {
+  const Json& summary = final_model.summary;
+  auto result = nlohmann::json(summary).get<TrainResult>();
+  describe_model(final_model.classes, final_model.config.settings.data.task, run, result);
+  if (summary.contains("accuracy")) result.accuracy = summary["accuracy"].get<double>();
+  if (summary.contains("cross_validated_accuracy"))
+    result.cross_validated_accuracy = summary["cross_validated_accuracy"].get<double>();
+  result.classes_scored = summary.value("classes_scored", int64_t{0});
+  return result;
+}
+
+}  // namespace vit
