@@ -208,21 +208,21 @@ class Table {
 constexpr int64_t kAnySeed = std::numeric_limits<int64_t>::max();
 
 void declare(Table& t, DataSettings& s) {
-  // A resumed run checks the images themselves, so they may move.
+  // A resumed run checks the images themselves and keeps its split, so they may move.
   t.section("data", Role::housekeeping);
   t.add("path", path(s.path), "The training data: a folder, a list file or an archive");
   t.add("eval_path", path(s.eval_path), "Data to report on, instead of a split of the training data");
   t.add("root", path(s.root), "The folder that a list's paths start from; by default it is found");
   t.add("exclude", patterns(s.exclude), "Patterns of files and folders to leave out, such as `*_mask.png`");
   t.add("encoding", text(s.encoding), "Of lists and of names in archives, such as `gbk`; by default UTF-8");
+  t.add("keep_together", choice(s.keep_together, {"bursts", "copies"}),
+        "What the automatic split keeps on one side: `bursts` of related photos, or only `copies` of one");
   t.add("cache_mb", whole(s.cache_mb, 0), "Memory for decoded images, and as much again for reused activations");
   t.add("max_unreadable", number(s.max_unreadable, kZeroToOne),
         "Training stops if more than this share of the images, and more than three, cannot be read");
   t.section("data", Role::recipe);
   t.add("task", choice(s.task, {kTaskNames.begin(), kTaskNames.end()}), "What the model is to predict from a picture");
   t.add("eval_fraction", number(s.eval_fraction, kBelowOne), "Share of each class that the automatic split sets aside");
-  t.add("keep_together", choice(s.keep_together, {"bursts", "copies"}),
-        "What the automatic split keeps on one side: `bursts` of related photos, or only `copies` of one");
   t.add("split_seed", whole(s.split_seed, 0, kAnySeed), "Seed of the automatic split");
   t.add("class_names", class_names(s.class_names), "Names in order, or a map from the data's labels to names");
   t.add("label_level", choice(s.label_level, {"auto", "top", "leaf", "name"}),

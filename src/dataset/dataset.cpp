@@ -26,6 +26,25 @@ void find_groups(Part& part, const std::string& expression) {
   }
 }
 
+/// For a list of paths alone, whose folders may be the classes.
+Folder folder_around(LocatedList list) {
+  std::ranges::sort(list.files, {}, &Source::path);
+  std::string_view root = folder_of(list.files.front().path);
+  if (root == folder_of(list.files.back().path))
+    fail("{}: it has no labels; expected a path and a label, separated by a tab, comma, semicolon or space", list.path);
+  while (!root.empty() && !is_below(list.files.back().path, root)) root = folder_of(root);
+  return {std::string(root), std::move(list.files)};
+}
+
+/// Names such as `scan_1.jpg` can look like labels.
+bool has_no_known_label(const Part& part, const std::set<std::string>& known) {
+  const auto could_be_known = [&](const Sample& sample) {
+    return known.contains(sample.label) || parse_number(sample.label);
+  };
+  return !part.from_list && !part.has_class_folders && !known.empty() &&
+         std::ranges::none_of(part.samples, could_be_known);
+}
+
 void check_groups(const Part& part, const std::string& group, const Log& log) {
   const auto lacks_one = [](const Sample& sample) { return sample.group.empty(); };
   const auto without = std::ranges::count_if(part.samples, lacks_one);
@@ -63,8 +82,10 @@ Dataset::Dataset(const std::string& path, DataSettings settings, std::set<std::s
 void Dataset::open_list(const Source& list) {
   ImageIndex index = images_around(list.path, settings_, sources_);
   LocatedList located = read_list(list, settings_, ListUse::labels, sources_, index);
-  if (!located.has_labels)
-    fail("{}: it has no labels; expected a path and a label, separated by a tab, comma, semicolon or space", list.path);
+  if (!located.has_labels) {
+    subsets_[std::nullopt] = folder_around(std::move(located));
+    return;
+  }
   std::map<std::optional<Split>, Part> parts;
   deal_rows(std::move(located), [](const Source&) { return std::nullopt; }, parts, folders_.log);
   for (auto& [split, part] : parts) subsets_[split] = std::move(part);
@@ -151,7 +172,9 @@ std::optional<Part> Dataset::first_labelled(std::initializer_list<Split> splits)
     const Folder* folder = std::get_if<Folder>(&subsets_[split]);
     const std::string place = folder != nullptr ? std::string(folder_of(folder->images[0].path)) : "";
     try {
-      return part(split);
+      Part found = part(split);
+      if (has_no_known_label(found, folders_.known)) throw Unlabelled(found.origin);
+      return found;
     } catch (const Unlabelled&) {
       folders_.log.warn("left out the images in {}, which have no labels", place);
     } catch (const Error& error) {

@@ -13,7 +13,7 @@ namespace {
 /// A folder with more text files has one for each image, such as captions or boxes.
 constexpr int64_t kMostListsInAFolder = 40;
 /// Among more rows than this, labels repeat; captions and row numbers do not.
-constexpr size_t kFewRows = 20;
+constexpr size_t kFewRows = 8;
 
 using LabelsByPath = std::unordered_map<std::string_view, std::string_view>;
 
@@ -39,7 +39,9 @@ std::vector<Source> candidates_in(const Survey& survey, const FolderReader& fold
   for (const Source& file : survey.other_files) lists_in[folder_of(file.path)] += has_list_extension(file.path) ? 1 : 0;
   std::vector<Source> candidates;
   for (const Source& file : survey.other_files) {
-    if (!has_list_extension(file.path) || has_word(stem_of(file.path), {"submission", "readme", "license"})) continue;
+    if (!has_list_extension(file.path) || is_submission(stem_of(file.path)) ||
+        has_word(stem_of(file.path), {"readme", "license"}))
+      continue;
     const std::string_view folder = folder_of(file.path);
     const bool well_placed = std::ranges::any_of(tops, [&](const std::string& top) { return is_below(top, folder); }) ||
                              !holds_images(folder, survey.all) || is_annotation_folder(last_name(folder));
@@ -49,7 +51,7 @@ std::vector<Source> candidates_in(const Survey& survey, const FolderReader& fold
   }
   // Those that name a split go first, and `train` before `trainval`.
   std::ranges::stable_sort(candidates, {}, [](const Source& file) {
-    return std::pair(!split_of_list(file.path), has_word(stem_of(file.path), {"trainval"}));
+    return std::tuple(!split_of_list(file.path), split_of_list(file.path), has_word(stem_of(file.path), {"trainval"}));
   });
   return candidates;
 }
@@ -76,11 +78,30 @@ std::set<std::string> labels_of(const LocatedList& list) {
 }
 
 /// Competitions fill the test list's column with one value.
-bool has_real_labels(const LocatedList& list, const FolderReader& folders) {
+bool has_real_labels(const LocatedList& list, const Survey& survey) {
   if (!list.has_labels) return false;
   const std::set<std::string> labels = labels_of(list);
-  if (labels.size() == 1 && split_of_list(list.path) == Split::test) return folders.known.contains(*labels.begin());
+  const auto test = survey.split_folders.find(Split::test);
+  const bool is_of_test = split_of_list(list.path) == Split::test ||
+                          (test != survey.split_folders.end() && is_below(list.files[0].path, test->second.root));
+  if (is_of_test && labels.size() == 1 && list.rows.size() > 1) return false;
   return list.label_is_declared || list.rows.size() <= kFewRows || 10 * labels.size() <= 9 * list.rows.size();
+}
+
+[[noreturn]] void refuse_both(const LocatedList& one, const LocatedList& other) {
+  fail<UsageError>(
+      "both {} and {} name its images, and they differ; give the list to train on as DATA, and any other with "
+      "--eval-data",
+      one.path, other.path);
+}
+
+/// Such as train1.txt and train2.txt, which are other ways to split one set.
+void refuse_alternatives(const std::vector<LocatedList>& lists) {
+  std::map<std::pair<std::string_view, std::optional<Split>>, const LocatedList*> first;
+  for (const LocatedList& list : lists) {
+    const auto [entry, is_new] = first.try_emplace({folder_of(list.path), split_of_list(list.path)}, &list);
+    if (!is_new && split_of_list(list.path)) refuse_both(*entry->second, list);
+  }
 }
 
 /// Drops each list whose images an earlier one has, if the two agree or the earlier one is a split of it.
@@ -101,8 +122,7 @@ void drop_repeats(std::vector<LocatedList>& lists) {
       dropped[n] = true;
       if (is_the_whole || (earlier.rows.size() == list.rows.size() && found->second.second == list.rows[i].label))
         continue;
-      fail<UsageError>("both {} and {} name its images, and they differ; give the one that you mean as DATA",
-                       earlier.path, list.path);
+      refuse_both(earlier, list);
     }
     for (size_t i = 0; i < list.rows.size() && !dropped[n]; ++i)
       seen.try_emplace(list.files[i].path, n, list.rows[i].label);
@@ -157,16 +177,17 @@ std::optional<Comparison> compare_with_folders(const std::vector<LocatedList>& l
   return std::nullopt;
 }
 
-/// False if the folders say the same, and say it of many more images.
+/// False if the folders label many more images, and the lists say the same or are mere notes.
 bool lists_win(const std::vector<LocatedList>& lists, const Comparison& comparison, const Survey& survey) {
   if (comparison.named == 0) return true;  // They are about another split.
   const bool declared = std::ranges::any_of(lists, [](const LocatedList& list) {
-    return list.label_is_declared || is_called_labels(list.path) || split_of_list(list.path);
+    return list.label_is_declared || is_called_labels(list.path) || (split_of_list(list.path) && !list.has_header);
   });
   const bool are_splits =
       std::ranges::any_of(lists, [](const LocatedList& list) { return split_of_list(list.path).has_value(); });
   if (comparison.agree) return are_splits || 2 * comparison.named >= comparison.in_all_folders;
   if (declared && (are_splits || 2 * comparison.named >= comparison.in_those_folders)) return true;
+  if (!declared && 2 * comparison.named < comparison.in_those_folders) return false;
   fail<UsageError>(
       "{0}: its folders and its list give different classes. For the list's ({1}), give {2} as DATA; for the folders', "
       "add --set data.label_level=top",
@@ -214,11 +235,13 @@ Found find_lists(const Survey& survey, const DataSettings& settings, const Folde
     } catch (const UsageError& error) {
       // A test list often has the training list's other columns, and no label.
       const bool lacks_label = split_of_list(file.path) == Split::test && !found.labelled.empty();
-      if (!lacks_label && !repeats_the_folders(*glance, survey.all)) throw;
+      if (!lacks_label && !repeats_the_folders(*glance, survey.all))
+        fail<UsageError>("{}. To go by folders or file names instead, add --set data.label_level=top or name",
+                         error.what());
       if (lacks_label) folders.log.warn("left out the test images: {}", error.what());
       continue;
     }
-    if (has_real_labels(list, folders)) {
+    if (has_real_labels(list, survey)) {
       found.labelled.push_back(std::move(list));
     } else if (split_of_list(list.path)) {
       for (ListRow& row : list.rows) row.label.clear();
@@ -275,11 +298,16 @@ Listed read_lists_in(const Survey& survey, const DataSettings& settings, const F
   Found found = find_lists(survey, settings, folders, sources);
   label_split_lists(found);
   with_error_prefix(survey.root, [&] {
-    drop_repeats(found.labelled);
-    drop_repeats(found.unlabelled);
+    for (auto* lists : {&found.labelled, &found.unlabelled}) {
+      drop_repeats(*lists);
+      refuse_alternatives(*lists);
+    }
   });
   const auto comparison = found.labelled.empty() ? std::nullopt : compare_with_folders(found.labelled, survey, folders);
-  if (comparison && !lists_win(found.labelled, *comparison, survey)) found.labelled.clear();
+  if (comparison && !lists_win(found.labelled, *comparison, survey)) {
+    folders.log.warn("passed over {}, which names only {} of the images", found.labelled[0].path, comparison->named);
+    found.labelled.clear();
+  }
   const std::vector<ClassName> names = names_for(found.labelled, found.other_texts, comparison, settings);
 
   Listed listed;

@@ -70,12 +70,16 @@ std::vector<const Source*> ImageIndex::at(const std::string& path_without_extens
   return found;
 }
 
-ImageFinder::ImageFinder(std::string list, const DataSettings& settings, Sources& sources, ImageIndex& index)
+ImageFinder::ImageFinder(std::string list, ListUse use, const DataSettings& settings, Sources& sources,
+                         ImageIndex& index)
     : list_(std::move(list)),
       plain_starts_{fs::path(list_).parent_path(), fs::current_path(), index.root()},
       sources_(&sources),
       index_(&index) {
   if (!settings.root.empty()) plain_starts_ = {index.root()};
+  split_ = is_submission(stem_of(list_)) ? Split::test : split_mentioned(stem_of(list_));
+  if (!split_ && is_below(list_, index.root())) split_ = split_mentioned(folder_of(list_).substr(index.root().size()));
+  if (!split_ && use != ListUse::paths) split_ = Split::train;
 }
 
 bool ImageFinder::finds(const std::string& cell) const {
@@ -192,11 +196,10 @@ std::vector<ImageFinder::Start> ImageFinder::likeliest(std::vector<Start> starts
   const auto below_root = [&](const std::string& path) {
     return is_below(path, index_->root()) ? path.substr(index_->root().size() + 1) : "";
   };
-  const Split own = split_mentioned(below_root(list_)).value_or(split_mentioned(stem_of(list_)).value_or(Split::train));
   prefer([&](const Start& start) {
     return std::ranges::none_of(split(below_root(start.folder), '/'), is_annotation_folder);
   });
-  prefer([&](const Start& start) { return split_mentioned(below_root(start.folder)) == own; });
+  prefer([&](const Start& start) { return split_ && split_mentioned(below_root(start.folder)) == split_; });
   return starts;
 }
 

@@ -33,7 +33,7 @@ class ImageIndex {
 class ImageFinder {
  public:
   /// The references must outlive it.
-  ImageFinder(std::string list, const DataSettings& settings, Sources& sources, ImageIndex& index);
+  ImageFinder(std::string list, ListUse use, const DataSettings& settings, Sources& sources, ImageIndex& index);
 
   bool finds(const std::string& cell) const;
 
@@ -62,6 +62,7 @@ class ImageFinder {
   Source anywhere(const std::string& path, const std::string& otherwise_in) const;
 
   std::string list_;
+  std::optional<Split> split_;  // Whose folders it probably means.
   std::vector<std::string> plain_starts_;
   Sources* sources_;
   ImageIndex* index_;

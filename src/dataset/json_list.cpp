@@ -25,6 +25,7 @@ json parse(std::string_view text) {
 /// Empty for null, and for records inside records.
 std::string cell_of(const json& value) {
   if (value.is_string()) return value;
+  if (value.contains("choices")) return cell_of(value["choices"]);  // Label Studio's.
   if (value.is_null() || value.is_object()) return "";
   if (!value.is_array()) return value.dump();
   std::string cell;

@@ -11,6 +11,7 @@ namespace vit {
 namespace {
 
 constexpr size_t kLongestExample = 40;
+constexpr auto kValidationFlag = "is_valid";  // fastai's.
 
 const std::string& cell_of(const Cells& row, size_t column) {
   static const std::string kEmpty;
@@ -51,6 +52,14 @@ Columns::Columns(Cells header, std::span<const Cells> rows, const DataSettings& 
   split =
       titled([](std::string_view text) { return has_word(text, {"split", "set", "subset", "dataset", "partition"}); });
   if (split && (split == named(settings.label_column) || !all_cells(rows, *split, split_named))) split.reset();
+  if (!split) split = titled([](std::string_view text) { return text == kValidationFlag; });
+}
+
+Split Columns::split_of(const Cells& row) const {
+  const size_t column = split.value_or(0);
+  if (title(column) == kValidationFlag && is_flag(row[column])) return is_set(row[column]) ? Split::val : Split::train;
+  if (const auto named_split = split_named(row[column])) return *named_split;
+  fail("`{}` is not train, val or test", row[column]);
 }
 
 size_t Columns::find_path(std::span<const Cells> rows, const FindsImage& finds) const {
@@ -85,6 +94,10 @@ void Columns::choose_label(std::span<const Cells> rows, const DataSettings& sett
     if (!label_ && count_ > 1) fail<UsageError>("it has no column `{}` for data.label_column", settings.label_column);
     return;
   }
+  if (std::ranges::any_of(header_, [](const std::string& text) { return has_word(text, {"xmin", "bbox"}); }))
+    fail<UsageError>(
+        "its rows are boxes around objects, and a model gives a whole image one class. To take a column for that, add "
+        "--set data.label_column=NAME");
   std::vector<size_t> candidates;
   for (size_t column = 0; column < count_; ++column) {
     const bool row_number = !header_.empty() && (title(column).empty() || title(column).starts_with("Unnamed: "));
@@ -110,8 +123,8 @@ void Columns::choose_label(std::span<const Cells> rows, const DataSettings& sett
                                    valid_utf8(header_.empty() ? std::to_string(column + 1) : title(column)),
                                    kLongestExample, valid_utf8(cell_of(rows[0], column)), kLongestExample));
   }
-  fail<UsageError>("several columns could be the label: {}. Choose one with --set data.label_column=NAME",
-                   first_few(readings, 8));
+  fail<UsageError>("several columns could be the label: {}. Choose one with --set data.label_column={}",
+                   first_few(readings, 8), header_.empty() ? "NUMBER" : "NAME");
 }
 
 const std::string& Columns::label_of(const Cells& row) const {

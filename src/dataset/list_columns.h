@@ -4,6 +4,7 @@
 #include <span>
 
 #include "config/settings.h"
+#include "dataset/naming.h"
 #include "dataset/row_reader.h"
 
 namespace vit {
@@ -28,6 +29,9 @@ class Columns {
 
   /// `row` has count() cells. Empty if it has no label.
   const std::string& label_of(const Cells& row) const;
+
+  /// If there is a `split` column.
+  Split split_of(const Cells& row) const;
 
   size_t path = 0;
   std::optional<size_t> group;

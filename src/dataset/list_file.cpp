@@ -59,7 +59,11 @@ size_t count_title_rows(const std::vector<Cells>& rows, const FindsImage& finds)
   }
   // The first path has no extension, so it could be an id whose file is missing.
   if (rows.empty() || std::ranges::any_of(rows[0], finds)) return 0;
-  if (std::ranges::any_of(rows[0], is_path_title)) return 1;
+  const auto first_found =
+      std::ranges::find_if(rows, [&](const Cells& row) { return std::ranges::any_of(row, finds); });
+  for (auto row = first_found != rows.end() ? first_found : rows.begin() + 1; row != rows.begin(); --row) {
+    if (std::ranges::any_of(row[-1], is_path_title)) return row - rows.begin();
+  }
   const auto shares_a_cell = [&](const Cells& row) { return std::ranges::find_first_of(row, rows[0]) != row.end(); };
   const bool stands_out = rows.size() > 1 && std::ranges::any_of(rows[1], finds) &&
                           std::none_of(rows.begin() + 1, rows.end(), shares_a_cell);
@@ -72,6 +76,21 @@ std::string plain_label(const std::string& cell) {
     fail("the image has several labels ({}), but a model gives it one", first_few(split(cell, kValueSeparator)));
   // `vit predict --csv` guards a label that looks like a formula.
   return canonical_name(cell.starts_with('\'') && cell.find_first_of("=+-@") == 1 ? cell.substr(1) : cell);
+}
+
+/// Among numbers, these are what spreadsheets and data frames write for no value.
+void clear_missing_values(std::vector<ListRow>& rows, const std::unordered_map<std::string, std::string>& labels) {
+  std::set<std::string> missing;
+  for (const auto& [cell, label] : labels) {
+    const bool is_missing = label.starts_with('#') ||
+                            std::ranges::count(std::array{"nan", "na", "n/a", "null", "<na>"}, lowercase(label)) > 0;
+    if (is_missing) missing.insert(label);
+    if (!is_missing && !label.empty() && !parse_number(label)) return;
+  }
+  if (missing.empty() || missing.size() + 2 > labels.size()) return;
+  for (ListRow& row : rows) {
+    if (missing.contains(row.label)) row.label.clear();
+  }
 }
 
 class Parser {
@@ -87,7 +106,7 @@ class Parser {
   size_t line() const { return reader_.line(); }
 
   List run() {
-    List list{.first_rows = reader_.peek(kProbeRows)};
+    List list{.first_rows = reader_.peek(kProbeRows), .has_header = !header_.empty()};
     std::erase(list.first_rows, header_);
     if (list.first_rows.empty()) return list;
     for (Cells& cells : list.first_rows) tidy(cells);
@@ -99,6 +118,7 @@ class Parser {
       tidy(*cells);
       list.rows.push_back(row_of(*cells, columns));
     }
+    clear_missing_values(list.rows, labels_);
     list.has_labels = std::ranges::any_of(list.rows, [](const ListRow& row) { return !row.label.empty(); });
     list.label_is_declared = columns.label_is_declared();
     list.has_groups = columns.group.has_value();
@@ -122,10 +142,7 @@ class Parser {
       if (is_new) entry->second = plain_label(entry->first);
       row.label = entry->second;
     }
-    if (columns.split && use_ == ListUse::labels) {
-      row.split = split_named(cells[*columns.split]);
-      if (!row.split) fail("`{}` is not train, val or test", cells[*columns.split]);
-    }
+    if (columns.split && use_ == ListUse::labels) row.split = columns.split_of(cells);
     row.path = std::move(cells[columns.path]);
     if (row.path.empty() && use_ != ListUse::glance) fail("the row has no path");
     return row;

@@ -15,6 +15,7 @@ struct ListRow {
 struct List {
   std::vector<ListRow> rows;
   std::vector<Cells> first_rows;  ///< Whole, for the first few of `rows`.
+  bool has_header = false;
   bool has_labels = false;
   bool label_is_declared = false;  ///< As in Columns.
   bool has_groups = false;         ///< `data.group` named one of its columns.

@@ -34,7 +34,7 @@ ImageIndex images_around(const std::string& list, const DataSettings& settings, 
 
 LocatedList read_list(const Source& list, const DataSettings& settings, ListUse use, Sources& sources,
                       ImageIndex& index) {
-  const ImageFinder finder(list.path, settings, sources, index);
+  const ImageFinder finder(list.path, use, settings, sources, index);
   LocatedList result{parse(list, settings, use, finder), list.path};
   if (result.rows.empty()) fail("{}: the list is empty", list.path);
   result.files = finder.locate(result.rows);
@@ -55,7 +55,7 @@ LocatedList read_list(const Source& list, const DataSettings& settings, ListUse 
 
 std::optional<LocatedList> glance_at_list(const Source& list, const DataSettings& settings, Sources& sources,
                                           ImageIndex& index) {
-  const ImageFinder finder(list.path, settings, sources, index);
+  const ImageFinder finder(list.path, ListUse::glance, settings, sources, index);
   LocatedList result{{}, list.path};
   try {
     result = {parse(list, settings, ListUse::glance, finder), list.path};

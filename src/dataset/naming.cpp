@@ -13,7 +13,7 @@ bool is_one_of(std::string_view name, std::initializer_list<std::string_view> na
 }
 
 std::optional<Split> split_of_word(std::string_view word) {
-  for (const std::string_view ending : {"set", "data", "images", "list"}) {  // As in `TrainingSet`.
+  for (const std::string_view ending : {"set", "data", "images", "list", "labels"}) {  // As in `TrainingSet`.
     if (word.ends_with(ending)) word.remove_suffix(ending.size());
   }
   return word == "trainval" ? Split::train : split_named(word);
@@ -63,6 +63,8 @@ std::vector<std::string> subject_of_split(std::string_view name) {
   });
   return words;
 }
+
+bool is_submission(std::string_view name) { return lowercase(name).find("submi") != std::string::npos; }
 
 bool is_annotation_folder(std::string_view name) {
   return is_one_of(name, {"annotations", "annotation", "masks", "mask", "trimaps", "labels", "segmentations", "gt",

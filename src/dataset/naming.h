@@ -25,6 +25,9 @@ std::optional<Split> split_mentioned(std::string_view name);
 /// The words beside the split's, but for those such as `set` and `images`, which say nothing.
 std::vector<std::string> subject_of_split(std::string_view name);
 
+/// A competition's form for the answers, whose labels are placeholders.
+bool is_submission(std::string_view name);
+
 /// `masks`, `annotations` and the like: images in it describe other images.
 bool is_annotation_folder(std::string_view name);
 

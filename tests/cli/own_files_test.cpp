@@ -1,8 +1,10 @@
 // vit replaces only what it wrote, writes nothing into the data, and loses no work to one bad input.
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <numeric>
 
 #include "base/text.h"
 #include "support/support.h"
@@ -174,6 +176,17 @@ TEST_F(OwnFiles, PredictAnswersAListInItsOwnSpellingWithAColumnForEachClass) {
   ASSERT_THAT(lines, ElementsAre("path,label,confidence,error,blue,green,red", testing::StartsWith("b7,red,"),
                                  testing::StartsWith("a3,blue,"), ""));
   EXPECT_EQ(split(lines[1], ',').at(6), split(lines[1], ',').at(2));
+}
+
+TEST_F(OwnFiles, ThousandsOfClassesNeedNoMatrixInMemory) {
+  std::vector<int> names(4000);
+  std::iota(names.begin(), names.end(), 0);
+  put("list.csv", "photos/red/0.png,0\nphotos/blue/0.png,3999\n");
+  vit_ok(fmt::format("train list.csv --config tiny.yaml --epochs 1 --set 'data.class_names={}'", names));
+  const Evaluation evaluation = Classifier("runs/latest").evaluate({.data = "list.csv"});
+  EXPECT_TRUE(evaluation.confusion.empty());
+  EXPECT_THAT(evaluation.cells,
+              ElementsAre(testing::Field(&Confusion::truth, 0), testing::Field(&Confusion::truth, 3999)));
 }
 
 TEST_F(OwnFiles, ConfigsQuoteNamesThatOtherReadersWouldRetype) {

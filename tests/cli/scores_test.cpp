@@ -69,8 +69,7 @@ TEST_F(Score, ExposuresOfOneViewStayOnOneSideUnlessOnlyCopiesShould) {
 
 TEST_F(Score, LikenessThatAllClassesShareDoesNotPushItBelowChance) {
   for (int i = 0; i < 400; ++i) put(fmt::format("photos/{}/{}.png", i % 2, i), striped_png(true, i));
-  const std::string backbone =
-      source_file("tests/golden/families/hf_dinov2_registers");
+  const std::string backbone = source_file("tests/golden/families/hf_dinov2_registers");
   EXPECT_GT(vit_ok("train photos --json --epochs 0 --pretrained " + backbone).json()["accuracy"], 0.4);
 }
 

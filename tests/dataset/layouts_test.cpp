@@ -86,6 +86,9 @@ TEST_F(Layouts, IdsFindTheirImagesInTheFolderOfTheirSplit) {
   text("sample_submission.csv", "id_code,diagnosis\n0,0\n1,0\n");
   EXPECT_EQ(read(), "train_images/0.png=1 train_images/1.png=0");
   EXPECT_EQ(read("d/train.csv"), read());
+  images({"train_images/2.png"});
+  text("train.csv", "Eye scans\n\nid_code,diagnosis\n0,1\n1,0\n2,NaN\n");
+  EXPECT_EQ(read(), "train_images/0.png=1 train_images/1.png=0");
 }
 
 TEST_F(Layouts, AListWhoseImagesCouldBeInTwoFoldersNeedsARoot) {
@@ -124,6 +127,40 @@ TEST_F(Layouts, TwoListsThatDifferAreRefused) {
   text("colour.csv", "x.png,red\ny.png,blue\n");
   text("shape.csv", "x.png,disc\ny.png,box\n");
   EXPECT_THAT(refusal(), AllOf(HasSubstr("colour.csv"), HasSubstr("shape.csv")));
+}
+
+TEST_F(Layouts, PlaceholdersForTheTestImagesAreNoLabels) {
+  images({"train/a/1.png", "train/b/2.png", "test/1.png", "test/2.png"});
+  text("sampleSubmission.csv", "id,label\n1,a\n2,b\n");
+  text("form.csv", "path,label\ntest/1.png,a\ntest/2.png,a\n");
+  EXPECT_EQ(read(), "train/a/1.png=a train/b/2.png=b");
+}
+
+TEST_F(Layouts, ASubmissionsIdsAreThoseOfTheTestImagesAndAnyOtherListMustSay) {
+  images({"train/1.png", "test/1.png"});
+  const auto image_of = [](const std::string& name) {
+    text(name, "id,label\n1,0\n");
+    const Source list{fs::absolute("d/" + name)};
+    Sources sources;
+    ImageIndex index = images_around(list.path, {}, sources);
+    return read_list(list, {}, ListUse::paths, sources, index).files.at(0).read();
+  };
+  EXPECT_EQ(image_of("sample_submission.csv"), "test/1.png");
+  EXPECT_THAT(message_of<UsageError>([&] { image_of("ids.csv"); }), HasSubstr("data.root"));
+}
+
+TEST_F(Layouts, AlternativeSplitsAreNotMerged) {
+  images({"images/a/1.png", "images/a/2.png", "images/b/3.png", "images/b/4.png"});
+  text("labels/train1.txt", "a/1.png\nb/3.png\n");
+  text("labels/train2.txt", "a/2.png\nb/4.png\n");
+  EXPECT_THAT(refusal(), HasSubstr("give the list to train on as DATA"));
+  EXPECT_EQ(read("d/labels/train2.txt"), "images/a/2.png=a images/b/4.png=b");
+}
+
+TEST_F(Layouts, BoxesAreNoLabels) {
+  images({"x.png"});
+  text("_annotations.csv", "filename,class,xmin,ymin,xmax,ymax\nx.png,a,0,0,1,1\nx.png,b,1,1,2,2\n");
+  EXPECT_THAT(refusal(), HasSubstr("boxes"));
 }
 
 TEST_F(Layouts, OneHotColumnsNeedExactlyOneOne) {
