@@ -16,7 +16,7 @@ def resized(image: Image.Image, width: int, height: int, method: Image.Resamplin
 
 
 def as_levels(image: Image.Image, rule: dict[str, str]) -> Image.Image:
-    """Pillow keeps more than 8 bits for grey pictures only. Deep colour, and `bands`, need a reader such as tifffile."""
+    """Pillow keeps more than 8 bits for grey pictures only. Deep colour, and `bands`, need another reader."""
     if not image.mode.startswith(("I", "F")):
         return image
     low, high = json.loads(rule["range"]) or (0, 65535)

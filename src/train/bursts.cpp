@@ -16,16 +16,19 @@ struct Likeness {
   /// A pair whose distance is less than this share of the usual one in its class is two frames, of a clip of any
   /// length.
   float frame_distance;
+  bool spans_strata;  ///< One view may have several labels. Like features in two classes are merely like classes.
 };
 
 /// Below 0.8, the grocery photos' bursts grow no further, while Fashion-MNIST, which has none, still scores as it does
 /// with random folds.
-constexpr Likeness kByFeatures{0.8F, 0.1F};
+constexpr Likeness kByFeatures{0.8F, 0.1F, false};
 /// Nine in ten of the magnetic tiles' exposures have another exposure this near, and few have another tile.
-constexpr Likeness kByPixels{0.95F, 0.01F};
+constexpr Likeness kByPixels{0.95F, 0.01F, true};
 
 /// Mere likeness would chain a whole class together.
 constexpr int64_t kLargestBurst = 16;
+/// Of the links, those that cross classes. Two classes that cannot be told apart have a half.
+constexpr double kMixedShare = 0.4;
 constexpr size_t kNeighbours = 8;
 /// Frames also have the same layout. Pictures that only a backbone finds all but identical are one kind of thing.
 constexpr double kLeastFrameCorrelation = 0.7;
@@ -78,6 +81,18 @@ std::vector<float> usual_distances(const Tensor& units, std::span<const Sample> 
   return {distances.const_data_ptr<float>(), distances.const_data_ptr<float>() + distances.numel()};
 }
 
+std::span<Link> nearest(std::vector<Link>& links, size_t count) {
+  const std::span first = std::span(links).first(std::min(links.size(), count));
+  std::ranges::nth_element(links, links.begin() + std::ssize(first));
+  return first;
+}
+
+/// Each image's nearest neighbours.
+struct Links {
+  std::vector<Link> in_any_stratum;
+  std::vector<Link> in_its_own;
+};
+
 std::vector<Link> find_links(const Tensor& vectors, std::span<const Sample> samples, const Likeness& likeness) {
   const Tensor units = vectors - vectors.mean(0);
   units.div_(units.norm(2, 1, true).clamp_min(1e-12));
@@ -85,7 +100,8 @@ std::vector<Link> find_links(const Tensor& vectors, std::span<const Sample> samp
   std::vector<Tensor> parts;
   divide(units, at::arange(units.size(0)), std::clamp(kMostPairs / units.size(0), kSmallestPart, kLargestPart), parts);
 
-  std::vector<std::vector<Link>> found(parts.size());
+  const auto crosses = [&](const Link& link) { return samples[link.one].stratum != samples[link.other].stratum; };
+  std::vector<Links> found(parts.size());
   parallel_for(std::ssize(parts), [&](int64_t part) {
     const Tensor own = units.index_select(0, parts[part]);
     const Tensor similarities = at::mm(own, own.t());
@@ -101,13 +117,23 @@ std::vector<Link> find_links(const Tensor& vectors, std::span<const Sample> samp
         near.push_back({distance, one, other,
                         samples[other].stratum == stratum && distance < likeness.frame_distance * usual[stratum]});
       }
-      const auto end = near.begin() + static_cast<ptrdiff_t>(std::min(near.size(), kNeighbours));
-      std::ranges::nth_element(near, end);
-      found[part].insert(found[part].end(), near.begin(), end);
+      std::ranges::copy(nearest(near, kNeighbours), std::back_inserter(found[part].in_any_stratum));
+      if (likeness.spans_strata) continue;
+      std::erase_if(near, crosses);
+      std::ranges::copy(nearest(near, kNeighbours), std::back_inserter(found[part].in_its_own));
     }
   });
-  std::vector<Link> links;
-  for (const std::vector<Link>& part : found) links.insert(links.end(), part.begin(), part.end());
+  const auto gathered = [&](std::vector<Link> Links::* kind) {
+    std::vector<Link> all;
+    for (const Links& part : found) std::ranges::copy(part.*kind, std::back_inserter(all));
+    return all;
+  };
+  std::vector<Link> links = gathered(&Links::in_any_stratum);
+  // Where the classes are thoroughly mixed, likeness is something that they all share. Holding it out of one class
+  // alone would teach the model the wrong answer for it.
+  const bool mixed =
+      static_cast<double>(std::ranges::count_if(links, crosses)) > kMixedShare * static_cast<double>(links.size());
+  if (!likeness.spans_strata && !mixed) links = gathered(&Links::in_its_own);
   std::ranges::sort(links);
   return links;
 }

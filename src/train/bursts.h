@@ -7,8 +7,7 @@
 #include "train/ranks.h"
 
 // People take several photos of one thing in one place. A held-out photo whose neighbours were trained on says little
-// about photos from anywhere else, so a burst is held out whole. A burst may span classes: were like images held out in
-// one class and left in another, the model would be taught the wrong answer for them. Both of these add to the bursts
+// about photos from anywhere else, so a burst is held out whole. Both of these add to the bursts
 // that the samples have, and set each one's `burst`.
 
 namespace vit {

@@ -11,8 +11,8 @@ namespace vit {
 namespace {
 
 constexpr int64_t kFoldsToChoose = 4;
-/// A reported score needs heads that learn from nearly as many images as the real one does.
-constexpr int64_t kFoldsToReport = 8;
+/// With more, the parts of a scene that was taken for several bursts would more often vouch for each other.
+constexpr int64_t kFoldsToReport = 5;
 /// With this many held-out images, further folds would not change the choice.
 constexpr int64_t kEnoughHeldOut = 5000;
 constexpr std::array kPenalties{3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5};

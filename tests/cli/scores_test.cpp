@@ -100,11 +100,11 @@ TEST_F(Score, SkewedClassesThatLookAlikeAreNoSuccess) {
 }
 
 TEST_F(Score, AFineTuneKeepsTheTemperatureThatItWasValidatedWith) {
-  for (int i = 0; i < 120; ++i) put(fmt::format("photos/{}/{}.png", i % 2, i), striped_png(i % 2 == 1, i));
-  const std::string log =
-      vit_ok(fmt::format("train photos --pretrained {} --set adapt.blocks=1 --lr 0.01 --epochs 60 --out run",
-                         source_file("tests/golden/families/hf_dinov2_registers").string()))
-          .err;
+  for (int i = 0; i < 38; ++i) put(fmt::format("photos/{}/{}.png", i % 2, i), striped_png(i % 2 == 1, i));
+  const std::string log = vit_ok(fmt::format("train photos --pretrained {} --set adapt.blocks=1 --set "
+                                             "data.eval_fraction=0 --lr 0.01 --epochs 150 --out run",
+                                             source_file("tests/golden/families/hf_dinov2_registers").string()))
+                              .err;
   ASSERT_THAT(log, AllOf(HasSubstr("held-out images will validate"), HasSubstr("Keeping the fine-tuned")));
   EXPECT_NE(load_checkpoint("run/final.pt").calibration.temperature, 1);
 }
