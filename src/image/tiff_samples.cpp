@@ -77,41 +77,65 @@ std::vector<int64_t> bands_to_read(TIFF* tiff, const std::vector<int64_t>& chose
   return bands;
 }
 
-/// Strips are tiles as wide as the picture. Each holds all bands, or else one.
-void read_bands(TIFF* tiff, const std::vector<int64_t>& bands, DeepImage& image) {
-  const int bits = field<uint16_t>(tiff, TIFFTAG_BITSPERSAMPLE);
-  const auto sample_at = sample_reader(field<uint16_t>(tiff, TIFFTAG_SAMPLEFORMAT), bits);
-  const bool tiled = TIFFIsTiled(tiff) != 0;
-  const bool planar = field<uint16_t>(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
-  const int64_t stride = planar ? 1 : field<uint16_t>(tiff, TIFFTAG_SAMPLESPERPIXEL);
-  const int64_t across = tiled ? field<uint32_t>(tiff, TIFFTAG_TILEWIDTH) : image.width;
-  const int64_t down =
-      std::min<int64_t>(image.height, field<uint32_t>(tiff, tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP));
-  const int64_t row_bytes = (across * stride * bits + 7) / 8;
-  if (across < 1 || down < 1 || row_bytes > kLargestBlock / down)
-    fail("unreadable TIFF: its strips or tiles are too large");
-  std::vector<uint8_t> block(row_bytes * down);
+/// Reads tiles, or strips, which are tiles as wide as the picture. Each holds all bands, or else one.
+class BlockReader {
+ public:
+  BlockReader(TIFF* tiff, const DeepImage& image)
+      : tiff_(tiff),
+        bits_(field<uint16_t>(tiff, TIFFTAG_BITSPERSAMPLE)),
+        tiled_(TIFFIsTiled(tiff) != 0),
+        planar_(field<uint16_t>(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE),
+        stride_(planar_ ? 1 : field<uint16_t>(tiff, TIFFTAG_SAMPLESPERPIXEL)),
+        across_(tiled_ ? field<uint32_t>(tiff, TIFFTAG_TILEWIDTH) : image.width),
+        down_(
+            std::min<int64_t>(image.height, field<uint32_t>(tiff, tiled_ ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP))),
+        row_bytes_((across_ * stride_ * bits_ + 7) / 8) {
+    if (across_ < 1 || down_ < 1 || row_bytes_ > kLargestBlock / down_)
+      fail("unreadable TIFF: its strips or tiles are too large");
+    block_.resize(row_bytes_ * down_);
+  }
 
-  const auto load = [&](int64_t left, int64_t top, int64_t plane, int64_t rows) {
-    const tmsize_t got =
-        tiled ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, plane), block.data(), std::ssize(block))
-              : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane), block.data(), std::ssize(block));
-    if (got < rows * row_bytes) fail("unreadable TIFF: it is damaged or cut off");
-  };
-  for (int64_t top = 0; top < image.height; top += down) {
-    for (int64_t left = 0; left < image.width; left += across) {
-      const int64_t rows = std::min(down, image.height - top);
-      for (int64_t c = 0; c < std::ssize(bands); ++c) {
-        if (planar || c == 0) load(left, top, planar ? bands[c] : 0, rows);
-        for (int64_t y = 0; y < rows; ++y) {
-          float* to = &image.samples[((top + y) * image.width + left) * image.channels() + c];
-          for (int64_t x = 0; x < std::min(across, image.width - left); ++x)
-            to[x * image.channels()] = sample_at(&block[y * row_bytes], x * stride + (planar ? 0 : bands[c]), bits);
+  void read(const std::vector<int64_t>& bands, DeepImage& image) {
+    for (int64_t top = 0; top < image.height; top += down_) {
+      for (int64_t left = 0; left < image.width; left += across_) {
+        const Box box{left, top, std::min(across_, image.width - left), std::min(down_, image.height - top)};
+        for (int64_t c = 0; c < std::ssize(bands); ++c) {
+          if (planar_ || c == 0) load(box, bands[c]);
+          copy(box, bands[c], c, image);
         }
       }
     }
   }
-}
+
+ private:
+  void load(const Box& box, int64_t band) {
+    const int64_t plane = planar_ ? band : 0;
+    const tmsize_t got =
+        tiled_ ? TIFFReadEncodedTile(tiff_, TIFFComputeTile(tiff_, box.x, box.y, 0, plane), block_.data(),
+                                     std::ssize(block_))
+               : TIFFReadEncodedStrip(tiff_, TIFFComputeStrip(tiff_, box.y, plane), block_.data(), std::ssize(block_));
+    if (got < box.height * row_bytes_) fail("unreadable TIFF: it is damaged or cut off");
+  }
+
+  void copy(const Box& box, int64_t band, int64_t channel, DeepImage& image) const {
+    const auto sample_at = sample_reader(field<uint16_t>(tiff_, TIFFTAG_SAMPLEFORMAT), bits_);
+    for (int64_t y = 0; y < box.height; ++y) {
+      float* to = &image.samples[((box.y + y) * image.width + box.x) * image.channels() + channel];
+      for (int64_t x = 0; x < box.width; ++x)
+        to[x * image.channels()] = sample_at(&block_[y * row_bytes_], x * stride_ + (planar_ ? 0 : band), bits_);
+    }
+  }
+
+  TIFF* tiff_;
+  int bits_;
+  bool tiled_;
+  bool planar_;
+  int64_t stride_;  // Samples from one pixel to the next.
+  int64_t across_;
+  int64_t down_;
+  int64_t row_bytes_;
+  std::vector<uint8_t> block_;
+};
 
 }  // namespace
 
@@ -130,7 +154,7 @@ std::optional<DeepImage> read_tiff_samples(TIFF* tiff, int64_t width, int64_t he
   DeepImage image{width, height, bands.size() > 2 ? 3 : 1, bands.size() % 2 == 0};
   if (is_unsigned && bits <= 16) image.full_scale = std::exp2(bits) - 1;
   image.samples.resize(width * height * image.channels());
-  read_bands(tiff, bands, image);
+  BlockReader(tiff, image).read(bands, image);
   for (int64_t i = 0; photometric == PHOTOMETRIC_MINISWHITE && i < width * height; ++i) {
     float& value = image.samples[i * image.channels()];
     value = static_cast<float>(image.full_scale) - value;

@@ -106,7 +106,7 @@ std::vector<Link> find_links(const Tensor& vectors, std::span<const Sample> samp
     const Tensor own = units.index_select(0, parts[part]);
     const Tensor similarities = at::mm(own, own.t());
     const std::span rows(parts[part].const_data_ptr<int64_t>(), own.size(0));
-    const float* similarity = similarities.const_data_ptr<float>();
+    const auto* similarity = similarities.const_data_ptr<float>();
     std::vector<Link> near;
     for (const int64_t one : rows) {
       const int64_t stratum = samples[one].stratum;
