@@ -294,21 +294,28 @@ class RandomLayout {
     return path + separator_ + label + "\n";
   }
 
+  /// Returns its path below the split's folder, without the extension.
+  std::string write_image(const std::string& folder, const std::string& label, int64_t number) {
+    std::string stem = fmt::format("{}{}{}", label, by_names_ ? "_" : "/", number);
+    if (listed_) stem = keeps_extension_ ? fmt::format("cam{}_{}", number % 2, number) : std::to_string(number);
+    put(root_ + folder + stem + ".png", folder + stem);
+    if (!listed_ && random_.chance(0.1)) put(root_ + folder + stem + "_mask.png", "mask");
+    return stem;
+  }
+
   void write_split(const std::string& name, const Strings& classes, Strings& meant) {
     const std::string folder = name.empty() ? pick({"", "images/"}) : name + "/";
-    std::string list =
-        header_.empty() || separator_ == "json" ? "" : row(split(header_, ',')[0], split(header_, ',')[1]);
+    const Strings titles = split(header_, ',');
+    std::string list = header_.empty() || separator_ == "json" ? "" : row(titles[0], titles[1]);
     const bool inside = list_inside_ && !name.empty();
+    const std::string before = keeps_folder_ && !inside ? folder : "";
+    const std::string after = keeps_extension_ ? ".png" : "";
     int64_t number = 100;  // The splits use the same names.
     for (const std::string& label : classes) {
       for (int64_t left = 2 + random_.below(3); left > 0; --left) {
-        std::string stem = fmt::format("{}{}{}", label, by_names_ ? "_" : "/", ++number);
-        if (listed_) stem = fmt::format("{}{}", keeps_extension_ ? fmt::format("cam{}_", number % 2) : "", number);
-        put(root_ + folder + stem + ".png", folder + stem);
+        const std::string stem = write_image(folder, label, ++number);
         meant.push_back(fmt::format("{}{}={}", folder, stem, label));
-        list += row((keeps_folder_ && !inside ? folder : "") + stem + (keeps_extension_ ? ".png" : ""), label);
-        if (listed_ || !random_.chance(0.1)) continue;
-        put(root_ + folder + stem + "_mask.png", "mask");
+        list += row(fmt::format("{}{}{}", before, stem, after), label);
       }
     }
     std::ranges::sort(meant);
