@@ -56,9 +56,13 @@ void divide(const Tensor& units, const Tensor& rows, int64_t most, std::vector<T
     parts.push_back(rows);
     return;
   }
-  const Tensor own = units.index_select(0, rows);
-  const Tensor few = own.slice(0, 0, most) - own.slice(0, 0, most).mean(0);
-  const Tensor along = at::mv(own, at::mv(few.t(), at::mv(few, few[0])));
+  const Tensor few = units.index_select(0, rows.slice(0, 0, most));
+  few.sub_(few.mean(0));
+  const Tensor direction = at::mv(few.t(), at::mv(few, few[0]));
+  std::vector<Tensor> pieces;
+  for (const Tensor& piece : rows.split(kLargestPart))
+    pieces.push_back(at::mv(units.index_select(0, piece), direction));
+  const Tensor along = at::cat(pieces);
   std::vector<std::pair<float, int64_t>> order;
   const auto place = along.accessor<float, 1>();
   const auto row = rows.accessor<int64_t, 1>();
@@ -93,8 +97,9 @@ struct Links {
   std::vector<Link> in_its_own;
 };
 
-std::vector<Link> find_links(const Tensor& vectors, std::span<const Sample> samples, const Likeness& likeness) {
-  const Tensor units = vectors - vectors.mean(0);
+/// It centres `units` and scales them to length 1, in place.
+std::vector<Link> find_links(const Tensor& units, std::span<const Sample> samples, const Likeness& likeness) {
+  units.sub_(units.mean(0));
   units.div_(units.norm(2, 1, true).clamp_min(1e-12));
   const std::vector<float> usual = usual_distances(units, samples);
   std::vector<Tensor> parts;
@@ -113,7 +118,7 @@ std::vector<Link> find_links(const Tensor& vectors, std::span<const Sample> samp
       near.clear();
       for (const int64_t other : rows) {
         const float distance = 1 - *similarity++;
-        if (distance >= 1 - likeness.least_similarity || other == one) continue;
+        if (distance >= 1 - likeness.least_similarity || samples[other].hash == samples[one].hash) continue;
         near.push_back({distance, one, other,
                         samples[other].stratum == stratum && distance < likeness.frame_distance * usual[stratum]});
       }
@@ -210,7 +215,7 @@ void mark_bursts_by_pixels(std::span<Sample> samples, const Ranks& ranks) {
 }
 
 void mark_bursts(const Tensor& features, std::span<Sample> samples, const Ranks& ranks) {
-  join(find_links(features, samples, kByFeatures), samples, ranks);
+  join(find_links(features.clone(), samples, kByFeatures), samples, ranks);
 }
 
 }  // namespace vit
