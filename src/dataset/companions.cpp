@@ -9,15 +9,6 @@
 namespace vit {
 namespace {
 
-/// `images` are sorted by path. Returns the first at this path with another extension than `other_than`'s.
-const Source* image_at(const std::vector<Source>& images, const std::string& start, const Source& other_than) {
-  for (auto image = std::ranges::lower_bound(images, start, {}, &Source::path);
-       image != images.end() && image->path.starts_with(start); ++image) {
-    if (&*image != &other_than && image->path.find_first_of("./", start.size()) == std::string::npos) return &*image;
-  }
-  return nullptr;
-}
-
 bool is_mask_of_a_neighbour(const Source& image, const std::vector<Source>& images) {
   const std::string_view stem = stem_of(image.path);
   const std::string lower = lowercase(stem);
@@ -25,7 +16,7 @@ bool is_mask_of_a_neighbour(const Source& image, const std::vector<Source>& imag
     const size_t at = lower.rfind(word);
     if (at == std::string::npos || at < 2 || std::string_view("_-. ").find(stem[at - 1]) == std::string_view::npos)
       return false;
-    return image_at(images, fmt::format("{}/{}.", folder_of(image.path), stem.substr(0, at - 1)), image) != nullptr;
+    return !with_any_extension(fmt::format("{}/{}", folder_of(image.path), stem.substr(0, at - 1)), images).empty();
   });
 }
 
@@ -67,9 +58,10 @@ void refuse_twin_files(const std::vector<Source>& images, const std::string& roo
   std::string example;
   for (const Source& image : images) {
     if (!image.path.ends_with(".png")) continue;
-    const Source* twin = image_at(images, image.path.substr(0, image.path.rfind('.') + 1), image);
-    if (twin != nullptr && pairs++ == 0)
-      example = fmt::format("{} and {}", last_name(twin->path), last_name(image.path));
+    auto twins = with_any_extension(image.path.substr(0, image.path.rfind('.')), images);
+    std::erase(twins, &image);
+    if (!twins.empty() && pairs++ == 0)
+      example = fmt::format("{} and {}", last_name(twins[0]->path), last_name(image.path));
   }
   if (5 * pairs <= 2 * images.size()) return;
   fail<UsageError>(

@@ -92,7 +92,7 @@ void Dataset::open_list(const Source& list) {
 }
 
 void Dataset::open_folder(Survey survey) {
-  folders_.unwrap(survey.all, true);
+  survey.all.root = folders_.unwrapped_root(survey.all, true);
   // Whatever is unclear about the folders does not matter if lists say it all.
   std::exception_ptr unclear;
   try {

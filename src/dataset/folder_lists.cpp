@@ -31,10 +31,7 @@ bool holds_images(std::string_view folder, const Folder& all) {
 /// Lists lie above the classes or in a folder of their own. Inside a class, only the usual names count.
 std::vector<Source> candidates_in(const Survey& survey, const FolderReader& folders) {
   std::vector<std::string> tops{survey.all.root + "/"};
-  for (auto [split, folder] : survey.split_folders) {
-    folders.unwrap(folder, false);
-    tops.push_back(folder.root + "/");
-  }
+  for (const auto& [split, folder] : survey.split_folders) tops.push_back(folders.unwrapped_root(folder, false) + "/");
   std::map<std::string_view, int64_t> lists_in;
   for (const Source& file : survey.other_files) lists_in[folder_of(file.path)] += has_list_extension(file.path) ? 1 : 0;
   std::vector<Source> candidates;
@@ -109,15 +106,17 @@ void drop_repeats(std::vector<LocatedList>& lists) {
   if (lists.size() < 2) return;
   std::unordered_map<std::string_view, std::pair<size_t, std::string_view>> seen;  // To the list and the label.
   std::vector<bool> dropped(lists.size());
+  std::vector<std::optional<Split>> splits(lists.size());
   for (size_t n = 0; n < lists.size(); ++n) {
     const LocatedList& list = lists[n];
+    splits[n] = split_of_list(list.path);
+    const bool is_trainval = has_word(stem_of(list.path), {"trainval"});
     for (size_t i = 0; i < list.rows.size(); ++i) {
       const auto found = seen.find(list.files[i].path);
       if (found == seen.end()) continue;
       const LocatedList& earlier = lists[found->second.first];
-      const bool same_split = split_of_list(earlier.path) == split_of_list(list.path);
-      const bool is_the_whole =
-          has_word(stem_of(list.path), {"trainval"}) || (!same_split && !split_of_list(list.path));
+      const bool same_split = splits[found->second.first] == splits[n];
+      const bool is_the_whole = is_trainval || (!same_split && !splits[n]);
       if (!same_split && !is_the_whole) continue;
       dropped[n] = true;
       if (is_the_whole || (earlier.rows.size() == list.rows.size() && found->second.second == list.rows[i].label))

@@ -31,12 +31,6 @@ std::vector<Folder> subfolders_of(const Folder& folder) {
   return subfolders;
 }
 
-std::set<std::string> labels_of(const Part& part) {
-  std::set<std::string> labels;
-  for (const Sample& sample : part.samples) labels.insert(sample.label);
-  return labels;
-}
-
 std::set<std::string> names_of(const std::vector<Folder>& folders) {
   std::set<std::string> names;
   for (const Folder& folder : folders) names.emplace(last_name(folder.root));
@@ -72,13 +66,13 @@ bool are_batches(const std::set<std::string>& names) {
 
 }  // namespace
 
-void FolderReader::unwrap(Folder& folder, bool keep_splits) const {
+std::string FolderReader::unwrapped_root(const Folder& folder, bool keep_splits) const {
+  Folder ends{folder.root, {folder.images.front(), folder.images.back()}};  // They are sorted, so these settle it.
   while (true) {
-    // The images are sorted, so the first and the last settle it.
-    const std::string_view top = first_name(folder.folders_of(folder.images.front()));
-    const bool holds_all = !top.empty() && first_name(folder.folders_of(folder.images.back())) == top;
-    if (!holds_all || known.contains(canonical_name(top)) || (keep_splits && split_named(top))) return;
-    folder.root += fmt::format("/{}", top);
+    const std::string_view top = first_name(ends.folders_of(ends.images.front()));
+    const bool holds_all = !top.empty() && first_name(ends.folders_of(ends.images.back())) == top;
+    if (!holds_all || known.contains(canonical_name(top)) || (keep_splits && split_named(top))) return ends.root;
+    ends.root += fmt::format("/{}", top);
   }
 }
 
@@ -118,7 +112,7 @@ bool FolderReader::is_lone_split(const Folder& split, const std::vector<Folder>&
   if (others.empty()) return true;
   const auto has_classes = [&](const Folder& folder) {
     try {
-      return labels_of(FolderReader{}.read(folder)).size() > 1;
+      return labels_in(FolderReader{}.read(folder)).size() > 1;
     } catch (const Unlabelled&) {
       return false;
     } catch (const Error&) {
@@ -136,7 +130,7 @@ bool FolderReader::is_lone_split(const Folder& split, const std::vector<Folder>&
 
 Part FolderReader::read(Folder folder) const {
   leave_out_masks(folder.images, folder.root, log);
-  unwrap(folder, false);
+  folder.root = unwrapped_root(folder, false);
   if (level == LabelLevel::automatic) refuse_twin_files(folder.images, folder.root);
   const bool flat =
       std::ranges::all_of(folder.images, [&](const Source& file) { return folder.folders_of(file).empty(); });
@@ -167,7 +161,7 @@ std::optional<Part> FolderReader::by_names(const Folder& folder) const {
     if (!label) return std::nullopt;
     part.samples.push_back({file, class_name(*label, file)});
   }
-  const std::set<std::string> labels = labels_of(part);
+  const std::set<std::string> labels = labels_in(part);
   const bool are_ids = labels.size() > kFewImages && 10 * labels.size() > 9 * folder.images.size();
   if (!std::ranges::includes(known, labels) && (labels.size() < 2 || are_ids)) return std::nullopt;
   return part;
@@ -205,7 +199,7 @@ LabelLevel FolderReader::choose_level(const Folder& folder) const {
     fail<UsageError>(
         "{}: the class could be the folder ({}) or the start of the file's name ({}). Choose with --set "
         "data.label_level=top or name",
-        folder.root, some_of(tops), some_of(labels_of(*named)));
+        folder.root, some_of(tops), some_of(labels_in(*named)));
   }
   if (2 * tops_with_images >= tops.size() || leaves.size() == 1 || counts.size() == tops.size()) return LabelLevel::top;
   fail<UsageError>(

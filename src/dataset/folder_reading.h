@@ -31,7 +31,7 @@ struct FolderReader {
   Log log;
 
   /// Goes down through folders that hold everything, but not into a class or, with `keep_splits`, a split.
-  void unwrap(Folder& folder, bool keep_splits) const;
+  std::string unwrapped_root(const Folder& folder, bool keep_splits) const;
 
   /// Empty if the top folders are not splits.
   std::map<Split, Folder> splits_of(const Folder& folder) const;

@@ -61,13 +61,7 @@ std::vector<const Source*> ImageIndex::named(std::string_view name) {
 
 std::vector<const Source*> ImageIndex::at(const std::string& path_without_extension) {
   build();
-  const std::string start = path_without_extension + ".";
-  std::vector<const Source*> found;
-  for (auto image = std::ranges::lower_bound(images_, start, {}, &Source::path);
-       image != images_.end() && image->path.starts_with(start); ++image) {
-    if (image->path.find_first_of("./", start.size()) == std::string::npos) found.push_back(&*image);
-  }
-  return found;
+  return with_any_extension(path_without_extension, images_);
 }
 
 ImageFinder::ImageFinder(std::string list, ListUse use, const DataSettings& settings, Sources& sources,

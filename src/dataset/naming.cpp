@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "image/signature.h"
 
 namespace vit {
 namespace {
@@ -73,10 +74,7 @@ bool is_annotation_folder(std::string_view name) {
 
 bool is_image_folder(std::string_view name) { return is_one_of(name, {"images", "imgs", "img", "jpegimages"}); }
 
-bool has_list_extension(std::string_view path) {
-  const size_t dot = path.rfind('.');
-  return dot != std::string_view::npos && is_one_of(path.substr(dot + 1), {"txt", "csv", "tsv", "jsonl", "json"});
-}
+bool has_list_extension(std::string_view path) { return has_extension(path, {"txt", "csv", "tsv", "jsonl", "json"}); }
 
 std::optional<std::string_view> label_in_name(std::string_view path) {
   const std::string_view stem = stem_of(path);

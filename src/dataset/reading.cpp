@@ -47,6 +47,16 @@ std::vector<Unreadable> read_samples(std::vector<Sample>& samples, const std::fu
   return unreadable;
 }
 
+void try_each(int64_t count, const std::function<void(int64_t)>& use) {
+  parallel_for(count, [&](int64_t i) {
+    try {
+      use(i);
+    } catch (const Error&) {
+      return;
+    }
+  });
+}
+
 std::vector<std::vector<int64_t>> sets_of_copies(std::span<const Sample> samples) {
   std::vector<std::pair<uint64_t, int64_t>> by_hash;
   for (int64_t i = 0; i < std::ssize(samples); ++i) by_hash.emplace_back(samples[i].hash, i);

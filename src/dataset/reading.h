@@ -19,6 +19,10 @@ struct Unreadable {
 std::vector<Unreadable> read_samples(std::vector<Sample>& samples, const std::function<Image(std::string_view)>& decode,
                                      const std::function<void(const Sample&, const Image*)>& use);
 
+/// Calls use(i) on all threads, for a first look at some files. One that cannot be read is left for read_samples to
+/// report.
+void try_each(int64_t count, const std::function<void(int64_t)>& use);
+
 /// The indices of the samples that show the same picture, for each picture that more than one shows.
 std::vector<std::vector<int64_t>> sets_of_copies(std::span<const Sample> samples);
 

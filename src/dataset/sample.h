@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "config/settings.h"
 #include "dataset/source.h"
 #include "image/perceptual_hash.h"
@@ -30,6 +32,13 @@ struct Part {
   int64_t left_out = 0;                ///< Rows with no label.
   std::vector<ClassName> class_names;  ///< What the data calls its numbered classes, if it says.
 };
+
+/// The distinct ones.
+inline std::set<std::string> labels_in(const Part& part) {
+  std::set<std::string> labels;
+  for (const Sample& sample : part.samples) labels.insert(sample.label);
+  return labels;
+}
 
 inline void tell_of(const Part& part, const Log& log) {
   log.info("Found {} images in {}, labelled by {}", part.samples.size(), part.origin, part.labelled_by);

@@ -71,6 +71,17 @@ bool Source::is_image() const {
   }
 }
 
+std::vector<const Source*> with_any_extension(std::string_view path_without_extension,
+                                              const std::vector<Source>& files) {
+  const std::string start = std::string(path_without_extension) + ".";
+  std::vector<const Source*> found;
+  for (auto file = std::ranges::lower_bound(files, start, {}, &Source::path);
+       file != files.end() && file->path.starts_with(start); ++file) {
+    if (file->path.find_first_of("./", start.size()) == std::string::npos) found.push_back(&*file);
+  }
+  return found;
+}
+
 void leave_out_raw_files(std::vector<Source>& files, const std::string& root, const Log& log) {
   const auto is_raw = [](const Source& file) { return has_raw_extension(file.path); };
   const auto first = std::ranges::find_if(files, is_raw);

@@ -29,6 +29,10 @@ struct Source {
 /// Whether a file or folder of this name is hidden, or was left behind by an operating system.
 bool is_ignored(const fs::path& name);
 
+/// Those at this path with any extension, among files that are sorted by path.
+std::vector<const Source*> with_any_extension(std::string_view path_without_extension,
+                                              const std::vector<Source>& files);
+
 /// Removes cameras' RAW files, with one notice. They hold sensor data, and at best a preview to show.
 void leave_out_raw_files(std::vector<Source>& files, const std::string& root, const Log& log);
 

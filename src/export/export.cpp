@@ -12,7 +12,6 @@ namespace vit {
 namespace {
 
 constexpr auto kConfigFile = "config.json";
-constexpr auto kPreprocessorFile = "preprocessor_config.json";
 constexpr auto kWeightsHash = "vit_weights";
 
 void require_expressible(const Deployable& deployable, ExportFormat format) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
 #include "base/parallel.h"
+#include "dataset/reading.h"
 #include "image/decode.h"
 
 namespace vit {
@@ -51,16 +51,12 @@ Settings plan_input(Settings settings, std::span<const Sample> samples, int64_t 
   const int64_t probes = std::min(kProbes, std::ssize(samples));
   std::vector<double> sides(probes);
   std::vector<double> aspects(probes);
-  parallel_for(probes, [&](int64_t i) {
-    try {
-      const Image image = decode_image(samples[part_of(std::ssize(samples), probes, i).first].source.read(),
-                                       largest_side, settings.preprocess.reading);
-      const auto [shorter, longer] = std::minmax(image.width, image.height);
-      sides[i] = static_cast<double>(longer);
-      aspects[i] = sides[i] / static_cast<double>(shorter);
-    } catch (const Error&) {  // Reported when all the images are read.
-      sides[i] = aspects[i] = 0;
-    }
+  try_each(probes, [&](int64_t i) {
+    const Image image = decode_image(samples[part_of(std::ssize(samples), probes, i).first].source.read(), largest_side,
+                                     settings.preprocess.reading);
+    const auto [shorter, longer] = std::minmax(image.width, image.height);
+    sides[i] = static_cast<double>(longer);
+    aspects[i] = sides[i] / static_cast<double>(shorter);
   });
   if (settings.preprocess.resize == Resize::automatic) {
     settings.preprocess.resize = median(aspects, 1) > kMostSquash ? Resize::pad : Resize::squash;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "base/error.h"
 #include "base/parallel.h"
+#include "dataset/reading.h"
 #include "flows/plan.h"
 #include "image/decode.h"
 #include "image/mirroring.h"
@@ -17,17 +17,6 @@ constexpr int64_t kMirroredPerClass = 40;
 constexpr int64_t kMirroredInAll = 2000;
 constexpr int64_t kMirroredSide = 32;
 constexpr double kUsualFlip = 0.5;
-
-/// Calls use(i) on all threads. A file that cannot be read is reported when all of them are.
-void try_each(int64_t count, const std::function<void(int64_t)>& use) {
-  parallel_for(count, [&](int64_t i) {
-    try {
-      use(i);
-    } catch (const Error&) {
-      return;
-    }
-  });
-}
 
 }  // namespace
 

@@ -9,16 +9,10 @@ namespace vit {
 
 using namespace std::string_view_literals;
 
-namespace {
-
 bool has_extension(std::string_view path, std::initializer_list<std::string_view> extensions) {
-  constexpr size_t kLongest = 5;
   const size_t dot = path.rfind('.');
-  return dot != std::string_view::npos && path.size() - dot <= kLongest + 1 &&
-         std::ranges::count(extensions, lowercase(path.substr(dot + 1))) > 0;
+  return dot != std::string_view::npos && std::ranges::count(extensions, lowercase(path.substr(dot + 1))) > 0;
 }
-
-}  // namespace
 
 ImageFormat format_of(std::string_view bytes) {
   const auto has = [&](size_t offset, std::initializer_list<std::string_view> options) {

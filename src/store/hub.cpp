@@ -13,7 +13,6 @@
 namespace vit {
 namespace {
 
-constexpr auto kPreprocessorFile = "preprocessor_config.json";
 constexpr size_t kSha1Digits = 40;
 constexpr size_t kSha256Digits = 64;
 

@@ -15,8 +15,7 @@ struct Reading {
 };
 
 std::vector<std::string> labels_of(const Part& part) {
-  std::set<std::string> distinct;
-  for (const Sample& sample : part.samples) distinct.insert(sample.label);
+  const std::set<std::string> distinct = labels_in(part);
   std::vector<std::string> labels(distinct.begin(), distinct.end());
   std::ranges::sort(labels, natural_less);
   return labels;

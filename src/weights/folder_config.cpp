@@ -33,7 +33,7 @@ bool is_timm(const Document& config) { return config.contains("architecture"); }
 void read_transformers_folder(const Document& document, const fs::path& folder, Checkpoint& model, const Log& log) {
   read_transformers_config(document, model);
   const auto read = [&](const Document& found) { read_transformers_preprocessor(found, document, model.config); };
-  if (const fs::path file = folder / "preprocessor_config.json"; fs::exists(file)) {
+  if (const fs::path file = folder / kPreprocessorFile; fs::exists(file)) {
     with_document(file, read);
     return;
   }

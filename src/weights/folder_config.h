@@ -11,6 +11,8 @@ namespace vit {
 constexpr std::array kWeightFiles{"model.safetensors", "pytorch_model.bin", "model.safetensors.index.json",
                                   "pytorch_model.bin.index.json"};
 
+constexpr auto kPreprocessorFile = "preprocessor_config.json";
+
 /// The files that hold a model's tensors: those beside it that an index names, or else the file itself.
 std::vector<fs::path> shards_of(const fs::path& weights);
 
