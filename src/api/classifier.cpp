@@ -1,5 +1,6 @@
 #include "vit/classifier.h"
 
+#include "api/description.h"
 #include "api/engine.h"
 #include "api/guard.h"
 #include "api/logging.h"
@@ -10,19 +11,12 @@
 #include "kernels/cpu.h"
 #include "predict/evaluate.h"
 #include "predict/explain.h"
+#include "predict/kept_features.h"
 #include "store/locate.h"
 #include "store/run_folder.h"
 
 namespace vit {
 namespace {
-
-Description description_of(const Json& fields) {
-  Description description;
-  for (const auto& field : fields.items()) {
-    description.emplace_back(field.key(), field.value().dump(-1, ' ', false, Json::error_handler_t::replace));
-  }
-  return description;
-}
 
 Image image_of(const Pixels& pixels) {
   codecs::check_size(pixels.data != nullptr ? pixels.width : 0, pixels.height);
@@ -58,6 +52,7 @@ struct Classifier::State {
   explicit State(const LoadOptions& options)
       : context{log_to(options.on_log), options.on_progress},
         machine(machine_for(options.runtime, context.log)),
+        use_cache(options.runtime.use_cache && !machine.gpu),
         asked(read_config(options.config)),
         predictor(open_predictor(options.model, asked, machine, context)),
         sources(asked.settings.data.encoding, context.log) {
@@ -77,10 +72,21 @@ struct Classifier::State {
     if (const auto* pixels = std::get_if<Pixels>(&picture)) return image_of(*pixels);
     if (const auto* bytes = std::get_if<Encoded>(&picture))
       return predictor.preprocessor().decoded({static_cast<const char*>(bytes->data), bytes->size});
-    std::unique_lock lock(mutex);
-    const Source file = sources.find(std::get<std::string>(picture));
-    lock.unlock();
-    return predictor.preprocessor().decoded(file.read());
+    return predictor.preprocessor().decoded(file_at(std::get<std::string>(picture)).read());
+  }
+
+  Source file_at(const std::string& path) const {
+    const std::scoped_lock lock(mutex);
+    return sources.find(path);
+  }
+
+  Extracted features(const std::vector<Picture>& pictures) const {
+    const Pictures all = inputs(pictures);
+    const auto is_file = [](const Picture& picture) { return std::holds_alternative<std::string>(picture); };
+    if (!use_cache || !std::ranges::all_of(pictures, is_file)) return predictor.features(all);
+    std::call_once(opened_cache, [&] { kept = KeptFeatures::open(predictor, context.log); });
+    if (!kept) return predictor.features(all);
+    return kept->of_files(all.count, [&](int64_t i) { return file_at(std::get<std::string>(pictures[i])); });
   }
 
   Pictures inputs(const std::vector<Picture>& pictures) const {
@@ -91,10 +97,13 @@ struct Classifier::State {
 
   Context context;
   Machine machine;
+  bool use_cache;
   Config asked;  // The caller's config alone.
   Predictor predictor;
   mutable std::mutex mutex;
   mutable Sources sources;
+  mutable std::once_flag opened_cache;
+  mutable std::unique_ptr<KeptFeatures> kept;
 };
 
 Classifier::Classifier(const LoadOptions& options)
@@ -152,7 +161,7 @@ std::vector<Prediction> Classifier::predict_batch(const std::vector<Picture>& pi
 
 std::vector<Embedding> Classifier::embed_batch(const std::vector<Picture>& pictures) const {
   return state_->run([&] {
-    const auto [features, errors] = state_->predictor.features(state_->inputs(pictures));
+    const auto [features, errors] = state_->features(pictures);
     std::vector<Embedding> embeddings;
     for (int64_t i = 0; i < std::ssize(pictures); ++i) {
       const auto row = errors[i].empty() ? features.row(i) : std::span<const float>();

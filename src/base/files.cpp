@@ -163,6 +163,13 @@ std::string expand_home(std::string_view path) {
   return environment("HOME") + std::string(path.substr(1));
 }
 
+fs::path path_variable(const char* name, const fs::path& otherwise) {
+  const std::string value = environment(name);
+  return expand_home(value.empty() ? otherwise.native() : value);
+}
+
+fs::path user_cache_folder() { return path_variable("XDG_CACHE_HOME", "~/.cache"); }
+
 fs::path absolute_path(const fs::path& path) {
   const fs::path normal = fs::absolute(path).lexically_normal();
   return normal.has_filename() ? normal : normal.parent_path();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -79,7 +78,14 @@ class MappedFile {
 };
 
 /// Changes when the file at a path is written to or replaced.
-using FileVersion = std::array<int64_t, 4>;
+struct FileVersion {
+  int64_t inode = 0;
+  int64_t size = 0;
+  int64_t changed_seconds = 0;  ///< Unlike the time of modification, no program can set this one back.
+  int64_t changed_nanoseconds = 0;
+
+  bool operator==(const FileVersion&) const = default;
+};
 FileVersion version_of(const fs::path& path);
 
 /// The whole file; pipes work too.
@@ -92,6 +98,12 @@ void replace_symlink(const fs::path& target, const fs::path& link);
 
 /// Replaces a leading `~` with the home folder.
 std::string expand_home(std::string_view path);
+
+/// The path in that environment variable, or `otherwise` if it is not set.
+fs::path path_variable(const char* name, const fs::path& otherwise);
+
+/// XDG_CACHE_HOME.
+fs::path user_cache_folder();
 
 /// Absolute, with no `.`, `..` or trailing slash. Links are kept, because their names can be class names.
 fs::path absolute_path(const fs::path& path);

@@ -7,7 +7,7 @@
 namespace vit {
 
 /// What a stream is for. The numbers are part of every seeded result, so add new ones at the end.
-enum class Purpose : uint8_t { split, holdout, init, shuffle, augment, mix, dropout, folds };
+enum class Purpose : uint8_t { split, holdout, init, shuffle, augment, mix, dropout, folds, trial };
 
 /// SplitMix64's finaliser over two words.
 constexpr uint64_t mix(uint64_t key, uint64_t value) {

@@ -10,6 +10,7 @@
 
 #include "cli/inputs.h"
 #include "cli/terminal.h"
+#include "vit/cache.h"
 #include "vit/text.h"
 #include "vit/train.h"
 
@@ -153,6 +154,12 @@ int run_embed(const Request& request) {
                    [&](const std::string& input, const std::string& cause) { add(input, {.error = cause}); });
   print(render(file.commit(), request.format));
   return status;
+}
+
+int run_cache(const Request& request) {
+  if (request.clear) clear_cache();
+  print(render(describe_cache(), request.format));
+  return kDone;
 }
 
 int run_info(const Request& request) {

@@ -17,6 +17,7 @@ struct Request {
   bool all_classes = false;
   bool resume = false;
   bool alone = false;
+  bool clear = false;
   std::string command_line;
   std::string report;
   std::string explain;
@@ -33,6 +34,7 @@ int run_audit(const Request& request);
 int run_export(const Request& request);
 int run_embed(const Request& request);
 int run_info(const Request& request);
+int run_cache(const Request& request);
 
 /// Prints the message, ends any other processes of the run, and returns `status`.
 int give_up(std::string_view message, int status);

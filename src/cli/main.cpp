@@ -85,10 +85,12 @@ class Parser {
     add_data(audit);
     add_setting(audit, "--pretrained", "MODEL", "model.pretrained", "The backbone that checks the labels");
     add_report(audit);
+    add_no_cache(audit);
 
     CLI::App& embed = add_model_command("embed", run_embed, "Write each image's features to a NumPy file",
                                         "vit embed photos/ --ckpt facebook/dinov2-small --out features.npy");
     add_inputs(embed);
+    add_no_cache(embed);
     embed.add_option("--out", request_.out, "FILE.npy; the paths go to FILE.paths.txt")->required();
 
     CLI::App& exporter = add_model_command("export", run_export, "Write a model for ONNX Runtime, timm or transformers",
@@ -102,6 +104,7 @@ class Parser {
         ->required();
 
     add_model_command("info", run_info, "Describe this machine's path and a model", "vit info --ckpt final.pt");
+    add_cache();
   }
 
   int run(std::span<char*> arguments) {
@@ -147,8 +150,7 @@ class Parser {
     command.add_option("--precision", runtime.precision, "auto, fp32, bf16, or int8 for inference");
     command.add_option("--threads", runtime.threads, "By default, every CPU that the process may use")
         ->check(CLI::Range(1, 1024).description(""));
-    command.add_flag_callback("--json", [this] { request_.format = Format::json; }, "Print the result as JSON");
-    command.add_flag("--quiet", quiet_, "Log only warnings");
+    add_output_flags(command);
     command.option_defaults()->group("OPTIONS");
     return command;
   }
@@ -168,6 +170,22 @@ class Parser {
 
   void add_report(CLI::App& command) {
     command.add_option("--report", request_.report, "Also write a page with pictures")->type_name("FILE.html");
+  }
+
+  void add_no_cache(CLI::App& command) {
+    command.add_flag_callback("--no-cache", [this] { request_.load.runtime.use_cache = false; }, "Neither read nor write kept features");
+  }
+
+  void add_cache() {
+    CLI::App& cache = *app_.add_subcommand("cache", "Show the features that are kept between commands, or remove them");
+    cache.callback([this] { chosen_ = run_cache; })->footer("Example: vit cache --clear");
+    cache.add_flag("--clear", request_.clear, "Remove them all");
+    add_output_flags(cache);
+  }
+
+  void add_output_flags(CLI::App& command) {
+    command.add_flag_callback("--json", [this] { request_.format = Format::json; }, "Print the result as JSON");
+    command.add_flag("--quiet", quiet_, "Log only warnings");
   }
 
   void add_setting(CLI::App& command, const char* flag, const char* type, const std::string& key, const char* help) {
@@ -190,6 +208,8 @@ class Parser {
     add_setting(train, "--seed", "N", "train.seed", "Seed of all but the split");
     add_setting(train, "--max-steps", "N", "train.max_steps", "End early, as finished");
     add_setting(train, "--time-limit", "10m", "train.time_limit", "Fit the schedule to this time");
+    add_setting(train, "--max-latency", "4ms", "adapt.max_latency", "Time that one prediction may take here");
+    add_no_cache(train);
     train.add_option("--out", request_.out, "The run folder [a new one under runs/]")->type_name("DIR");
     train.add_flag("--alone", request_.alone, "Under mpirun or srun, do not join the other processes");
     train.add_option("--resume", resume_folder_, "Continue DIR, --out, or the newest unfinished run")

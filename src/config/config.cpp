@@ -178,9 +178,10 @@ void Config::adopt(const Config& weights, const std::string& name) {
   for (size_t i = 0; i < own.size(); ++i) {
     const std::string& key = own[i].key;
     if (!describes_model(key) || !weights.given(key)) continue;
+    const bool drops_blocks = key == "model.depth" && settings.adapt.enabled && own[i].get() < other[i].get();
     if (!given(key) || (own[i].role == Role::architecture && own[i].get() == "auto")) {
       own[i].set(other[i].get());
-    } else if (own[i].role == Role::architecture && own[i].get() != other[i].get()) {
+    } else if (own[i].role == Role::architecture && own[i].get() != other[i].get() && !drops_blocks) {
       refuse(key, fmt::format("is {}, but {} has {}. Pretrained weights bring their own architecture, so use a config "
                               "that gives none, such as default.yaml",
                               own[i].get().dump(), name, other[i].get().dump()));
@@ -210,10 +211,12 @@ void Config::refuse(const std::string& key, const std::string& reason) const {
 
 void Config::validate() const {
   const ModelSettings& model = settings.model;
-  if (const int64_t side = model.image_size.value_or(0); side % model.patch_size != 0) {
-    const int64_t below = std::max<int64_t>(1, side / model.patch_size) * model.patch_size;
-    refuse("model.image_size", fmt::format("is {}, which the patch size {} does not divide; try {} or {}", side,
-                                           model.patch_size, below, below + model.patch_size));
+  for (const auto& [key, size] :
+       {std::pair("model.image_size", model.image_size), std::pair("adapt.survey_size", settings.adapt.survey_size)}) {
+    if (size.value_or(0) % model.patch_size == 0) continue;
+    const int64_t below = std::max<int64_t>(1, *size / model.patch_size) * model.patch_size;
+    refuse(key, fmt::format("is {}, which the patch size {} does not divide; try {} or {}", *size, model.patch_size,
+                            below, below + model.patch_size));
   }
   if (model.embed_dim % model.num_heads != 0) {
     refuse("model.num_heads",
@@ -240,6 +243,8 @@ void Config::validate() const {
     refuse("adapt.blocks", fmt::format("is more than the model's {} blocks", model.depth));
   }
   if (settings.adapt.enabled && model.pretrained.empty()) refuse("adapt.enabled", "needs model.pretrained");
+  if (settings.adapt.max_latency.value > 0 && !settings.adapt.enabled)
+    refuse("adapt.max_latency", "needs a recipe that adapts a pretrained model, as default.yaml does");
   if (settings.train.epochs == kAuto && !settings.adapt.enabled && settings.train.time_limit.value == 0) {
     refuse("train.epochs", "is auto, which needs a time limit");
   }

@@ -156,15 +156,18 @@ Binding bands(PixelReading& place) {
 Binding duration(Seconds& place) {
   return {[&] { return place.value; },
           [&](const Json& value) {
-            constexpr auto kWhat = "a time such as 90s, 10m or 1h30m";
-            const std::regex form(R"((?:([\d.]+) ?h)? ?(?:([\d.]+) ?m(?:in)?)? ?(?:([\d.]+) ?s?)?)");
+            constexpr auto kWhat = "a time such as 4ms, 90s, 10m or 1h30m";
+            const std::regex form(R"((?:([\d.]+) ?h)? ?(?:([\d.]+) ?m(?:in)?)? ?(?:([\d.]+(?:e-\d+)?) ?(?:s|(ms))?)?)");
             const std::string written = lowercase(text_of(value, kWhat));
             std::smatch parts;
-            if (written.empty() || !std::regex_match(written, parts, form)) expected(kWhat, value);
+            const bool parsed = !written.empty() && std::regex_match(written, parts, form);
+            const bool in_milliseconds = parsed && parts[4].matched;
+            if (!parsed || (in_milliseconds && (parts[1].matched || parts[2].matched))) expected(kWhat, value);
             place.value = 0;
             for (size_t unit = 1; unit <= 3; ++unit) {
               place.value = place.value * 60 + (parts[unit].matched ? number_of(parts.str(unit), kNotNegative) : 0);
             }
+            if (in_milliseconds) place.value /= 1000;
           }};
 }
 
@@ -251,7 +254,7 @@ void declare(Table& t, ModelSettings& s) {
   t.add("patch_size", whole(s.patch_size, 1, 1024), "Side of a patch in pixels");
   t.add("in_channels", whole(s.in_channels, 1, 3), "3 for colour, 1 for grey");
   t.add("embed_dim", whole(s.embed_dim, 1, 16384), "Width of a token");
-  t.add("depth", whole(s.depth, 1, 1024), "Number of blocks");
+  t.add("depth", whole(s.depth, 1, 1024), "Number of blocks; an adaptation may keep fewer than its pretrained model has");
   t.add("num_heads", whole(s.num_heads, 1, 1024), "Attention heads");
   t.add("mlp_dim", whole_or_auto(s.mlp_dim, 1, 131072), "Hidden width of the MLP");
   t.add("qkv_bias", flag(s.qkv_bias), "Bias on queries, keys and values");
@@ -352,6 +355,11 @@ void declare(Table& t, AdaptSettings& s) {
   t.add("patch_share", number(s.patch_share, kUpToOne),
         "With reused activations, each step sees this share of an image's patches, but at least 64, mostly from one "
         "region");
+  t.add("head_epochs", whole(s.head_epochs, 0), "Epochs for which the last block is trained as part of the head");
+  t.add("head_lr", number(s.head_lr, kNotNegative), "Peak learning rate of those epochs");
+  t.add("survey_size", whole_or_auto(s.survey_size, 1, 8192),
+        "Side in pixels of the first frozen pass, which finds the bursts and starts the search for `model.image_size`");
+  t.add("max_latency", duration(s.max_latency), "The model is to predict within this time here, such as `4ms`");
 }
 
 }  // namespace

@@ -185,6 +185,10 @@ struct AdaptSettings {
   double good_enough = 0.98;
   bool reuse_activations = true;
   double patch_share = 1;
+  int64_t head_epochs = 0;
+  double head_lr = 1e-3;
+  AutoOr survey_size = kAuto;
+  Seconds max_latency;
 };
 
 struct Settings {

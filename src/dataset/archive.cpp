@@ -128,7 +128,8 @@ void Archive::add_name(std::string name, bool is_file) {
 }
 
 std::shared_ptr<const Archive> Archive::open(const fs::path& path, const std::string& encoding) {
-  return with_error_prefix(path.string(), [&]() -> std::shared_ptr<const Archive> {
+  const FileVersion version = version_of(path);
+  const auto opened = with_error_prefix(path.string(), [&]() -> std::shared_ptr<Archive> {
     const File file(path, O_RDONLY);
     const std::string start = file.read(0, 4);
     if (start == "PK\3\4" || start == "PK\5\6") return std::make_shared<Zip>(path, encoding);
@@ -145,6 +146,8 @@ std::shared_ptr<const Archive> Archive::open(const fs::path& path, const std::st
     if (status != ARCHIVE_OK && status != ARCHIVE_WARN) return nullptr;
     return std::make_shared<Tar>(reader.get(), first, file.size(), encoding);
   });
+  if (opened) opened->version_ = version;
+  return opened;
 }
 
 }  // namespace vit

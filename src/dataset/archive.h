@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/files.h"
+
 namespace vit {
 
 /// The most that is read of one image or list.
@@ -27,6 +29,9 @@ class Archive {
   /// Whether some names are neither UTF-8 nor in a given encoding, so that they are not as their author wrote them.
   bool has_unknown_encoding() const { return unknown_encoding_; }
 
+  /// Of its file, from before any of it was read.
+  const FileVersion& version() const { return version_; }
+
   /// At most `limit` bytes from the start of the entry. Safe from several threads.
   virtual std::string read(size_t entry, size_t limit) const = 0;
   virtual size_t size(size_t entry) const = 0;
@@ -38,6 +43,7 @@ class Archive {
  private:
   std::vector<std::string> names_;
   bool unknown_encoding_ = false;
+  FileVersion version_;
 };
 
 }  // namespace vit

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
-#include "base/random.h"
+
 
 namespace vit {
 namespace {
@@ -15,22 +15,18 @@ constexpr size_t kMostCopies = 20;
 
 }  // namespace
 
-std::vector<Unreadable> read_samples(std::vector<Sample>& samples, const std::function<Image(std::string_view)>& decode,
-                                     const std::function<void(const Sample&, const Image*)>& use) {
+std::vector<Unreadable> read_samples(std::vector<Sample>& samples, const std::function<void(Sample&)>& inspect,
+                                     StageProgress& progress) {
   std::map<int64_t, std::string> causes;
   std::mutex mutex;
   parallel_for(std::ssize(samples), [&](int64_t i) {
-    Image picture;
     try {
-      const std::string bytes = samples[i].source.read();
-      picture = decode(bytes);
-      samples[i].hash = hash_bytes(bytes);
-      samples[i].perceptual_hash = perceptual_hash_of(picture);
+      inspect(samples[i]);
     } catch (const Error& error) {
       const std::scoped_lock lock(mutex);
       causes[i] = error.what();
     }
-    use(samples[i], picture.pixels ? &picture : nullptr);
+    progress.advance(1);
   });
   std::vector<Unreadable> unreadable;
   int64_t kept = 0;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <span>
 
+#include "base/context.h"
 #include "dataset/sample.h"
 #include "image/image.h"
 
@@ -13,11 +14,10 @@ struct Unreadable {
   std::string cause;
 };
 
-/// Decodes every sample, on all threads, sets its two hashes, and calls use(sample, picture), with null for one
-/// that cannot be read. Those are moved out and returned. The rest are sorted by content, so that nothing later depends
-/// on names or listing order.
-std::vector<Unreadable> read_samples(std::vector<Sample>& samples, const std::function<Image(std::string_view)>& decode,
-                                     const std::function<void(const Sample&, const Image*)>& use);
+/// Calls inspect(sample) for each, on all threads, which is to set its hashes or throw Error. Those that throw are moved
+/// out and returned. The rest are sorted by content, so that nothing later depends on names or listing order.
+std::vector<Unreadable> read_samples(std::vector<Sample>& samples, const std::function<void(Sample&)>& inspect,
+                                     StageProgress& progress);
 
 /// Calls use(i) on all threads, for a first look at some files. One that cannot be read is left for read_samples to
 /// report.

@@ -17,6 +17,7 @@ struct Sample {
   int64_t stratum = 0;
   uint64_t hash = 0;  ///< Of the file's bytes, once it has been read.
   PerceptualHash perceptual_hash;
+  bool plain = false;  ///< Of one colour all over.
   size_t part = 0;     ///< Which of several parts it came from, where they are held in one list.
   uint64_t burst = 0;  ///< The hash of a photo that it was probably taken with; 0 if that is not known.
 };

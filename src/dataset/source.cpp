@@ -98,9 +98,8 @@ const Sources::Mount* Sources::mount_of(const std::string& folder) {
   const fs::file_status status = fs::status(folder, error);
   const std::string parent(folder_of(folder));
   if (fs::is_regular_file(status)) {
-    const FileVersion version = version_of(folder);
     if (auto archive = Archive::open(folder, encoding_)) {
-      mount = std::make_shared<Mount>(folder, version, std::move(archive));
+      mount = std::make_shared<Mount>(folder, std::move(archive));
       const auto& names = mount->archive->names();
       for (size_t entry = 0; entry < names.size(); ++entry) mount->entries[names[entry]] = entry;
     }
@@ -121,7 +120,7 @@ Source Sources::find(const std::string& path) {
 void Sources::forget_stale() {
   std::erase_if(mounts_, [](const auto& entry) {
     const auto& [folder, mount] = entry;
-    return !mount || mount->root != folder || mount->version != version_of(folder);
+    return !mount || mount->root != folder || mount->archive->version() != version_of(folder);
   });
   if (mounts_.size() > kMostOpenArchives) mounts_.clear();
 }

@@ -55,7 +55,6 @@ class Sources {
  private:
   struct Mount {
     fs::path root;
-    FileVersion version;
     std::shared_ptr<const Archive> archive;
     std::unordered_map<std::string_view, size_t> entries;
   };

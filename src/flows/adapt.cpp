@@ -3,201 +3,217 @@
 #include <ATen/ATen.h>
 
 #include "base/text.h"
-#include "flows/frozen_pass.h"
+#include "dataset/split.h"
+#include "flows/conclusion.h"
+#include "flows/fine_tune.h"
+#include "flows/ladder.h"
+#include "flows/preparation.h"
+#include "flows/survey.h"
 
 namespace vit {
 namespace {
 
-/// A fine-tune that leaves less than this share of the frozen model's error would probably gain more with more time.
-constexpr double kLargeGain = 0.95;
-
 /// With fewer evaluation images, their score is too rough to report where all images can be cross-validated.
 constexpr size_t kEnoughToScore = 1000;
 
-HeadChoice choose_head(const Run& run, const FrozenPass& pass) {
-  const TrainingContext& context = run.context;
-  const TrainSettings& settings = run.plan.settings.train;
-  const double started = context.clock.seconds();
-  const HeadChoice choice = context.ranks.broadcast(run.objective.choose_head(
-      pass.features_of(run.data.train), run.data.train, settings, [&] { context.throw_if_stopping(); }));
-  context.log.info("Head chosen in {} (penalty {}, temperature {:.2f})",
-                   format_duration(context.clock.seconds() - started), choice.penalty, choice.calibration.temperature);
-  warn_if_overrun("choosing the head", started, settings, context);
-  if (choice.score) {
-    context.log.info("Cross-validated {} on the training images, with look-alikes held out together: {:.1f}%",
-                     run.objective.figure_name(), 100 * *choice.score);
-  }
-  return choice;
+/// Training the last block nearly always gains, and the held-out images are few. So it is given up only if they find
+/// it worse by this many standard errors.
+constexpr double kClearLoss = 2;
+
+/// Of a time limit. With less left, the last block is not trained.
+constexpr double kShareForHead = 0.2;
+
+void thin_out(const Problem& problem, const Settings& settings, double share) {
+  TrainingData& data = problem.data;
+  const size_t all = data.train.size();
+  split_off(data.train, 1 - share, stream_key(settings.data.split_seed, Purpose::holdout));
+  data.unused = static_cast<int64_t>(all - data.train.size());
+  problem.context.log.warn("the time limit leaves room for only {} of the {} training images; more time would help",
+                           data.train.size(), all);
 }
 
-std::optional<Evaluation> cross_validate(const Run& run, const FrozenPass& pass) {
-  const TrainSettings& settings = run.plan.settings.train;
-  const double started = run.context.clock.seconds();
-  const bool has_time = settings.time_limit.value == 0 || started < settings.time_limit.value;
-  if (!run.data.splits_itself || run.data.eval.size() >= kEnoughToScore || !has_time) return std::nullopt;
-  const auto [rows, outputs] = run.objective.cross_validate(pass.features, pass.samples, settings);
-  warn_if_overrun("cross-validating the head", started, settings, run.context);
-  if (rows.empty()) return std::nullopt;
-  std::vector<Sample> scored;
-  for (const int64_t row : rows) scored.push_back(pass.samples[row]);
-  return run.data.task->score(array_of(outputs), scored).evaluation;
+bool can_validate(const Problem& problem, const Settings& settings) {
+  return static_cast<double>(problem.data.train.size()) * settings.train.holdout_fraction >= kFewestHeldOut;
 }
 
-void keep_frozen(const Run& run, const FrozenPass& pass, const HeadChoice& choice, Model& model, Outcome& outcome) {
-  const TrainingData& data = run.data;
-  const double started = run.context.clock.seconds();
-  const LinearHead head =
-      run.objective.fit_head(pass.features_of(data.train), data.train, run.plan.settings.train, choice.penalty);
-  model.set_head(head.weight, head.bias);
-  warn_if_overrun("fitting the head", started, run.plan.settings.train, run.context);
-  outcome.calibration = choice.calibration;
-  if (data.splits_itself) outcome.eval_outputs = head.outputs(pass.features_of(data.eval));
-  outcome.cross_validation = cross_validate(run, pass);
-}
-
-bool should_fine_tune(const Run& run, const HeadChoice& choice) {
-  const Settings& settings = run.plan.settings;
-  const Log& log = run.context.log;
-  if (run.plan.fine_tune == FineTune::always) return true;
-  if (settings.train.epochs != kAuto) return false;  // It was asked to have none.
-  if (choice.score && std::min(*choice.score, choice.balanced_score) >= settings.adapt.good_enough) {
-    log.info("That leaves little to gain from a fine-tune; --epochs N tries one all the same");
-    return false;
-  }
-  if (static_cast<double>(run.data.train.size()) * settings.train.holdout_fraction < kFewestHeldOut) {
-    log.info("Too few images to validate a fine-tune on, so more images would help most; --epochs N tries one anyway");
-    return false;
-  }
-  if (run.plan.fine_tune == FineTune::never) log.info("More time would allow a fine-tune, which would probably help");
-  return run.plan.fine_tune != FineTune::never;
-}
-
-/// Compares a fine-tune with the frozen model, on images that neither has learned from.
-class Validation {
+/// The head of one candidate, and the model that it leaves.
+class Head {
  public:
-  Validation(const Run& run, std::span<const Sample> held_out, Tensor frozen_outputs)
-      : run_(&run), targets_(run.objective.targets_of(held_out)), frozen_outputs_(std::move(frozen_outputs)) {
-    if (!run.resumed_from) return;
-    const Json& values = run.resumed_from->resume.values;
-    passed_ = values.at(kPassedKey);
-    tried_early_ = values.value(kTriedEarlyKey, false);
-    calibration_.for_each_field([&](const char* key, auto& field) { values.at(key).get_to(field); });
+  Head(const Problem& problem, const Probed& probed)
+      : problem_(&problem), probed_(&probed), model_(&probed.candidate->model()), settings_(&probed.candidate->settings()) {}
+
+  /// Trains the last block too, where that can gain. Otherwise the head is linear.
+  void fit() {
+    if (!should_train_last_block() || !train_last_block()) fit_linear();
   }
 
-  bool tried_early() const { return tried_early_; }
-  bool passed() const { return passed_; }
-  bool gained_much() const { return gained_much_; }
   const Calibration& calibration() const { return calibration_; }
 
-  void compare(const Tensor& tuned_outputs) {
-    const Objective& objective = run_->objective;
-    const auto error_of = [&](const Tensor& outputs) {
-      return run_->context.ranks.broadcast(objective.validation_error(outputs, targets_));
-    };
-    const auto percent_of = [&](const Tensor& outputs) {
-      return 100 * objective.figure(outputs, targets_).item<double>() / static_cast<double>(outputs.size(0));
-    };
-    const double before = error_of(frozen_outputs_);
-    const double after = error_of(tuned_outputs);
-    run_->context.log.info("On the held-out images: frozen {:.1f}% (error {:.4f}), fine-tuned {:.1f}% ({:.4f})",
-                           percent_of(frozen_outputs_), before, percent_of(tuned_outputs), after);
-    tried_early_ = true;
-    passed_ = after < before;
-    gained_much_ = after < kLargeGain * before;
-    if (passed_) calibration_ = objective.calibrate(tuned_outputs, targets_);  // Which its error was measured with.
+  const Baseline& baseline() {
+    if (!baseline_) baseline_ = linear_baseline().second;
+    return *baseline_;
   }
 
-  Json state() const {
-    Json values{{kPassedKey, passed_}, {kTriedEarlyKey, tried_early_}};
-    Calibration(calibration_).for_each_field([&](const char* key, const auto& field) { values[key] = field; });
-    return values;
+  /// With as little work as its kind allows. The model must be as fit() left it.
+  void score(Outcome& outcome) const {
+    const TrainingData& data = problem_->data;
+    FrozenBlocks& frozen = probed_->candidate->frozen();
+    if (data.eval.empty()) return;
+    const double started = problem_->context.clock.seconds();
+    outcome.eval_outputs = linear_ ? linear_->outputs(frozen.features(data.eval, {}, "Scoring")) : frozen.exact_outputs(data.eval);
+    warn_if_overrun("scoring the evaluation images", started, settings_->train, problem_->context);
+    if (linear_) outcome.cross_validation = cross_validate();
   }
 
  private:
-  // As checkpoints spell them.
-  static constexpr auto kPassedKey = "judged";
-  static constexpr auto kTriedEarlyKey = "asked_early";
+  bool should_train_last_block() const {
+    const TrainingContext& context = problem_->context;
+    const double limit = settings_->train.time_limit.value;
+    // A resumed run goes on from a fine-tune, which there was time for.
+    const bool has_time = limit == 0 || problem_->resumed_from ||
+                          context.ranks.broadcast(context.clock.seconds() < (1 - kShareForHead) * limit);
+    return trains_last_block(*settings_) && !leaves_little_to_gain(probed_->choice, *settings_) &&
+           can_validate(*problem_, *settings_) && has_time;
+  }
 
-  const Run* run_;
-  Tensor targets_;
-  Tensor frozen_outputs_;
-  bool tried_early_ = false;
-  bool passed_ = false;
-  bool gained_much_ = false;
+  /// The baseline's weights are set by whoever knows the model's state.
+  std::pair<LinearHead, Baseline> linear_baseline() const {
+    std::vector<Sample> rest = problem_->data.train;
+    Baseline baseline{hold_out(rest, *settings_)};
+    const LinearHead linear = probed_->fit(problem_->objective, rest);
+    baseline.outputs = linear.outputs(probed_->features_of(baseline.held_out));
+    const StateDict before = last_layers();
+    model_->set_head(linear.weight, linear.bias);
+    baseline.weights = last_layers();
+    model_->restore(before);
+    return {linear, std::move(baseline)};
+  }
+
+  StateDict last_layers() const { return model_->copy_from_layer(model_->architecture().depth()); }
+
+  /// It is validated well before its end, so that a loser is dropped early and the held-out images are learned too.
+  bool train_last_block() {
+    const Objective& objective = problem_->objective;
+    const TrainingContext& context = problem_->context;
+    const Stopwatch watch;
+    const auto [linear, before] = linear_baseline();
+    baseline_ = before;
+    if (before.held_out.size() < kFewestHeldOut) return false;
+    HeadTraining training(*problem_, *probed_, linear, before.held_out);
+    training.run_to(tweak("AT", kValidateAt));
+    const Tensor outputs = training.held_out_outputs();
+    const Tensor targets = objective.targets_of(before.held_out);
+    const Tensor losses = objective.calibrated_errors(outputs, targets) - objective.calibrated_errors(before.outputs, targets);
+    const double standard_error = losses.std().item<double>() / std::sqrt(losses.size(0));
+    const bool loses = context.ranks.broadcast(losses.mean().item<double>() > kClearLoss * standard_error);
+    context.log.info("On {} held-out images: the linear head {:.1f}%, with the last block trained {:.1f}%",
+                     before.held_out.size(), 100 * objective.mean_figure(before.outputs, targets),
+                     100 * objective.mean_figure(outputs, targets));
+    if (loses) {
+      context.log.info("Keeping the linear head");
+      model_->restore(before.weights);
+      return false;
+    }
+    baseline_ = {before.held_out, last_layers(), outputs};
+    calibration_ = objective.calibrate(outputs, targets);
+    training.release_held_out();
+    training.run_to(1);
+    context.log.info("Last block trained in {}", format_duration(watch.seconds()));
+    return true;
+  }
+
+  void fit_linear() {
+    const double started = problem_->context.clock.seconds();
+    linear_ = probed_->fit(problem_->objective, problem_->data.train);
+    model_->set_head(linear_->weight, linear_->bias);
+    calibration_ = probed_->choice.calibration;
+    warn_if_overrun("fitting the head", started, settings_->train, problem_->context);
+  }
+
+  std::optional<Evaluation> cross_validate() const {
+    const TrainingData& data = problem_->data;
+    const TrainingContext& context = problem_->context;
+    const TrainSettings& settings = settings_->train;
+    const double started = context.ranks.broadcast(context.clock.seconds());
+    const bool has_time = settings.time_limit.value == 0 || started < settings.time_limit.value;
+    if (!data.splits_itself || data.eval.size() >= kEnoughToScore || !has_time) return std::nullopt;
+    const std::vector<Sample> samples = surveyed_samples(data);
+    const Tensor features = probed_->candidate->frozen().features(samples, {}, "Scoring");
+    const auto [rows, outputs] = problem_->objective.cross_validate(features, samples, settings);
+    warn_if_overrun("cross-validating the head", started, settings, context);
+    if (rows.empty()) return std::nullopt;
+    std::vector<Sample> scored;
+    for (const int64_t row : rows) scored.push_back(samples[row]);
+    return data.task->score(array_of(outputs), scored).evaluation;
+  }
+
+  const Problem* problem_;
+  const Probed* probed_;
+  Model* model_;
+  const Settings* settings_;
+  std::optional<LinearHead> linear_;  // Nothing if the last block was trained.
+  std::optional<Baseline> baseline_;
   Calibration calibration_;
 };
 
-/// It is validated well before its end, so that the held-out images can be trained on as well. Only a pass is final
-/// then, since weights are noisy while the rate is high.
-Outcome train_and_validate(const Run& run, Training& training, Validation& validation,
-                           const std::function<Tensor()>& final_outputs) {
-  const bool stops_early = run.plan.settings.train.patience > 0;  // Which needs the held-out images to the end.
-  training.keep_in_checkpoints(validation.state());
-  if (!validation.tried_early() && !validation.passed() && !stops_early) {
-    training.run_to(kValidateAt);
-    if (!training.finished()) validation.compare(training.held_out_outputs());
-    training.keep_in_checkpoints(validation.state());
+bool should_fine_tune(const Problem& problem, const Plan& plan, const HeadChoice& choice) {
+  const Settings& settings = plan.settings;
+  const Log& log = problem.context.log;
+  if (plan.fine_tune == FineTune::always) return true;
+  if (settings.train.epochs != kAuto || settings.adapt.blocks == 0) return false;  // It was asked to have none.
+  if (leaves_little_to_gain(choice, settings)) {
+    log.info("That leaves little to gain from a fine-tune; --epochs N tries one all the same");
+    return false;
   }
-  if (validation.passed()) training.release_held_out();
-  Outcome outcome = training.finish();
-  if (!validation.passed()) validation.compare(final_outputs());
-  outcome.calibration = validation.calibration();
-  return outcome;
+  if (!can_validate(problem, settings)) {
+    log.info("Too few images to validate a fine-tune on, so more images would help most; --epochs N tries one anyway");
+    return false;
+  }
+  if (plan.fine_tune == FineTune::never) log.info("A longer --time-limit would allow a fine-tune of more blocks, which may help");
+  return plan.fine_tune != FineTune::never;
 }
 
-struct Attempt {
-  Outcome outcome;
-  bool kept = false;  ///< Otherwise the model has its backbone back.
-};
-
-Attempt fine_tune(const Run& run, const FrozenPass& pass, double penalty, Model& model, const Loader& loader,
-                  Outcome frozen) {
-  const Settings& settings = run.plan.settings;
-  const Log& log = run.context.log;
-  const int64_t steps_per_epoch = ceil_div(std::ssize(run.data.train), *settings.train.batch_size);
-  std::vector<Sample> rest = run.data.train;
-  const std::vector<Sample> held_out = hold_out(rest, settings);
-  if (held_out.empty() || run.plan.steps(steps_per_epoch) == 0) return {std::move(frozen)};
-  if (held_out.size() < kFewestHeldOut)
-    log.warn("only {} held-out images will validate the fine-tune, so the choice is mostly chance", held_out.size());
-
-  const LinearHead head = run.objective.fit_head(pass.features_of(rest), rest, settings.train, penalty);
-  const Arrays backbone = snapshot(model.state_dict());
-  model.set_head(head.weight, head.bias);
-  log.info("Fine-tuning the last {} of {} blocks; {} images are held out to validate it", *settings.adapt.blocks,
-           settings.model.depth, held_out.size());
-  Validation validation(run, held_out, head.outputs(pass.features_of(held_out)));
-  Training training(run, model, loader, held_out, frozen.observations.history);
-  Outcome outcome = train_and_validate(run, training, validation, [&] { return loader.outputs(model, held_out); });
-
-  log.info("Keeping the {} model", validation.passed() ? "fine-tuned" : "frozen");
-  if (!validation.passed()) model.assign(backbone);
-  if (validation.gained_much() && outcome.steps < kMostFineTuneEpochs * steps_per_epoch) {
-    log.info("More time would probably help: try --time-limit {:.0f}m",
-             std::ceil(run.context.clock.seconds() * 4 / 60));
-  }
-  if (outcome.throughput.images == 0) outcome.throughput = pass.throughput;
-  return {std::move(outcome), validation.passed()};
+void tell_of(const Problem& problem, const Probed& probed) {
+  const Log& log = problem.context.log;
+  const HeadChoice& choice = probed.choice;
+  log.info("Using {} blocks at {} px (penalty {}, temperature {:.2f})", probed.candidate->settings().model.depth,
+           probed.candidate->size(), choice.penalty, choice.calibration.temperature);
+  if (!choice.score) return;
+  log.info("Cross-validated {} of a linear head on the training images, with look-alikes held out together: {:.1f}%",
+           problem.objective.figure_name(), 100 * *choice.score);
 }
 
 }  // namespace
 
-Outcome adapt(const Run& run, TrainingData& data, Model& model, ImageLoader& images) {
-  TokenLoader tokens(model, images, run.plan.reuse, run.plan.settings.train, run.context);
-  const FrozenPass pass = run_frozen_pass(run, data, tokens);
-  const HeadChoice choice = choose_head(run, pass);
-  Attempt attempt{{.throughput = pass.throughput}};
-  if (choice.score) attempt.outcome.observations.note(0, "holdout_", {{run.objective.figure_name(), *choice.score}});
+TrainResult adapt(const Problem& problem, const InputPlan& input, RunWriter& writer, const std::string& command) {
+  const auto write_config = [&](const Settings& settings) { writer.start(heading_of(problem, settings, writer.path(), command)); };
+  auto first = survey_candidate(input.settings, problem.pretrained, *problem.data.task, problem.context);
+  read_and_split(problem, first->settings(), first->image_cache(), writer.path());
+  const double share = plan_train_share(input.settings, situation_of(problem, first->model(), first->images()));
+  if (share < 1) thin_out(problem, input.settings, share);
+  announce(problem, first->model(), writer.path());
+  write_config(input.settings);
 
-  if (should_fine_tune(run, choice)) {
-    const bool reuses_tokens = run.plan.reuse.blocks > 0;
-    if (!reuses_tokens) images.keep_on_gpu(data.train);
-    const Loader& loader = reuses_tokens ? static_cast<const Loader&>(tokens) : images;
-    attempt = fine_tune(run, pass, choice.penalty, model, loader, std::move(attempt.outcome));
+  Outcome outcome{.throughput = survey(problem, *first)};
+  const Probed probed = climb(problem, input, std::move(first));
+  Candidate& chosen = *probed.candidate;
+  tell_of(problem, probed);
+  outcome.cross_validated_score = probed.choice.score;
+  if (probed.choice.score) outcome.observations.note(0, "holdout_", {{problem.objective.figure_name(), *probed.choice.score}});
+  Head head(problem, probed);
+  head.fit();
+  outcome.calibration = head.calibration();
+
+  const Plan plan = plan_training(chosen.settings(), situation_of(problem, chosen.model(), chosen.images()));
+  write_config(plan.settings);
+  const Run run{plan, problem.data, problem.objective, problem.context, problem.resumed_from, writer};
+  bool fine_tuned = false;
+  if (should_fine_tune(problem, plan, probed.choice)) {
+    chosen.frozen().forget_tokens();
+    fine_tuned = fine_tune(run, head.baseline(), chosen.model(), outcome);
   }
-  attempt.outcome.cross_validated_score = choice.score;
-  if (!attempt.kept) keep_frozen(run, pass, choice, model, attempt.outcome);
-  return std::move(attempt.outcome);
+  if (!fine_tuned) head.score(outcome);
+  return conclude(run, chosen.model(), chosen.images(), std::move(outcome));
 }
 
 }  // namespace vit

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "flows/training.h"
+#include "flows/problem.h"
+#include "flows/run_writer.h"
 
 namespace vit {
 
-/// Adapts a pretrained model: one frozen pass and a cross-validated head, then a fine-tune of the last blocks where
-/// there is room to gain, which is kept only if held-out training images say that it is better.
-/// `data` is the run's, whose split the frozen pass may settle anew.
-Outcome adapt(const Run& run, TrainingData& data, Model& model, ImageLoader& images);
+/// Adapts a pretrained model: a frozen pass at the size that the images need, a head, and where there is time and room
+/// to gain, a fine-tune. Each stage is kept only if held-out training images speak for it.
+TrainResult adapt(const Problem& problem, const InputPlan& input, RunWriter& writer, const std::string& command);
 
 }  // namespace vit

@@ -6,15 +6,15 @@
 #include "base/error.h"
 #include "dataset/dataset.h"
 #include "dataset/reading.h"
-#include "flows/gpu_encoders.h"
+#include "flows/candidate.h"
 #include "flows/plan.h"
 #include "flows/run_config.h"
-#include "image/decode.h"
+#include "flows/starting_point.h"
 #include "metrics/class_scorer.h"
-#include "predict/predictor.h"
+
 #include "report/audit_page.h"
 #include "report/page.h"
-#include "store/locate.h"
+#include "store/known_files.h"
 #include "train/bursts.h"
 #include "train/cross_validation.h"
 #include "weights/positions.h"
@@ -29,9 +29,8 @@ constexpr int64_t kDecodedSide = 112;  // Plenty for a perceptual hash.
 
 class Auditor {
  public:
-  Auditor(Config config, const Machine& machine, const Context& context)
+  Auditor(Config config, const TrainingContext& context)
       : config_(std::move(config)),
-        machine_(machine),
         context_(&context),
         task_(make_task(TaskKind::multiclass, configured_classes(config_.settings.data))) {
     result_.root = config_.settings.data.path;
@@ -43,10 +42,10 @@ class Auditor {
     result_.reading = reading = plan_reading(reading, samples_, context_->log);
     // A model that cannot be had is better known before all the images are read.
     const auto backbone = open_backbone();
-    read_images();
+    read_images(backbone.get());
     list_duplicates();
     list_tiny_classes();
-    if (backbone && task_->outputs() > 1) list_suspects(features(*backbone));
+    if (backbone && task_->outputs() > 1) list_suspects(backbone->features_and_tokens(samples_, "Checking labels"));
     return std::move(result_);
   }
 
@@ -74,26 +73,27 @@ class Auditor {
     }
   }
 
-  std::unique_ptr<Predictor> open_backbone() const {
-    if (config_.settings.model.pretrained.empty()) {
+  /// As training would start with it, so that each finds the features that the other has kept.
+  std::unique_ptr<Candidate> open_backbone() const {
+    Config config = config_;
+    if (config.settings.model.pretrained.empty()) {
       context_->log.warn("the config names no pretrained model, so the labels are not checked");
       return nullptr;
     }
-    const std::string& name = config_.settings.model.pretrained;
-    const ModelFile file(locate_model(name, *context_));
-    Checkpoint backbone = file.read(config_, context_->log);
-    Config sized = config_;
-    backbone.config.settings.preprocess.reading = result_.reading;
-    sized.adopt(backbone.config, name);
-    const int64_t trained_grid = grid_of_positions(backbone.weights, sized.settings.model);
-    sized.settings = plan_input(sized.settings, samples_, std::min(trained_grid, kUsualGrid), {});
-    return std::make_unique<Predictor>(file, std::move(backbone), sized, machine_, upload_model);
+    config.settings.adapt.enabled = true;
+    config.settings.train.time_limit = {};
+    const std::optional<Checkpoint> pretrained = open_pretrained(config, *context_);
+    const int64_t trained_grid = grid_of_positions(pretrained.value().weights, config.settings.model);
+    Settings settings = plan_input(config.settings, samples_, task_->outputs(), trained_grid, {}).settings;
+    settings.data.cache_mb = 0;  // The tokens are for a later training, so they need no memory.
+    return survey_candidate(settings, pretrained, *task_, *context_);
   }
 
-  void read_images() {
+  void read_images(const Candidate* backbone) {
     StageProgress progress(*context_, "Reading images", std::ssize(samples_));
-    const auto decode = [&](std::string_view bytes) { return decode_image(bytes, kDecodedSide, result_.reading); };
-    const auto unreadable = read_samples(samples_, decode, [&](const Sample&, const Image*) { progress.advance(1); });
+    const Preprocessor for_hashes({.image_size = kDecodedSide}, {.reading = result_.reading});
+    KnownFiles files(context_->cache, backbone != nullptr ? backbone->images().preprocessor() : for_hashes);
+    const auto unreadable = read_samples(samples_, [&](Sample& sample) { files.inspect(sample); }, progress);
     for (const auto& [sample, cause] : unreadable) result_.audit.unreadable.push_back({sample.source.path, cause});
     result_.audit.images = std::ssize(samples_);
     result_.audit.classes = std::ssize(task_->classes().names);
@@ -132,11 +132,6 @@ class Auditor {
     }
   }
 
-  Tensor features(const Predictor& backbone) {
-    StageProgress progress(*context_, "Checking labels", std::ssize(samples_));
-    return tensor_of(backbone.features(backbone.reading(samples_), &progress).rows);
-  }
-
   void list_suspects(const Tensor& features) {
     mark_bursts_by_pixels(samples_, {});
     mark_bursts(features, samples_, {});  // Or the photos of a misfiled burst would vouch for each other.
@@ -163,8 +158,7 @@ class Auditor {
   }
 
   Config config_;
-  Machine machine_;
-  const Context* context_;
+  const TrainingContext* context_;
   std::unique_ptr<Task> task_;
   std::vector<Sample> samples_;
   AuditFindings result_;
@@ -172,15 +166,19 @@ class Auditor {
 
 }  // namespace
 
-Audit run_audit(const AuditOptions& options, const Context& context) {
+Audit run_audit(const AuditOptions& options, const Context& caller) {
   const Config config = run_config(options.config, "");
   if (!options.report.empty())
     check_page_name(options.report, {config.settings.data.path, config.settings.data.eval_path});
-  const auto any_gpu = [&](const GpuRequest& request) { return find_gpu(request, 0, context.log); };
-  const Machine machine = choose_machine(options.runtime, any_gpu, context.log);
-  const ThreadLimit limit(machine.threads);
-  at::set_num_threads(machine.threads);
-  AuditFindings findings = Auditor(config, machine, context).run();
+  const auto any_gpu = [&](const GpuRequest& request) { return find_gpu(request, 0, caller.log); };
+  TrainingContext context{caller};
+  context.machine = choose_machine(options.runtime, any_gpu, context.log);
+  if (context.machine.precision == Precision::int8)  // Training's kernels have none.
+    context.machine.precision = compute_type(Precision::int8) == kernels::Type::bf16 ? Precision::bf16 : Precision::fp32;
+  if (options.runtime.use_cache && !config.settings.model.pretrained.empty()) context.cache = CacheFolder::open(context.log);
+  const ThreadLimit limit(context.machine.threads);
+  at::set_num_threads(context.machine.threads);
+  AuditFindings findings = Auditor(config, context).run();
   if (!options.report.empty())
     write_file(options.report, audit_page(findings, "Audit of " + findings.root.filename().string()));
   return std::move(findings.audit);

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cmath>
 
+#include "train/frozen_blocks.h"
+
 namespace vit {
 namespace {
 
@@ -24,9 +26,11 @@ constexpr double kEpochsWanted = 3.5;
 constexpr double kPassesForOneBlock = 1.5;
 /// With fewer images in a class, the last block alone does as well as several, in a fraction of their time.
 constexpr int64_t kImagesForMoreBlocks = 100;
+/// Given epochs and no budget, one in so many blocks is tuned.
+constexpr int64_t kPartOfBlocks = 3;
 /// With fewer patches in a view, too many views would miss what the class depends on.
 constexpr int64_t kFewestPatches = 64;
-/// The rest of a time limit is left for fitting the head.
+/// The rest of a time limit is left for fitting the head, or for writing the model.
 constexpr double kShareForPasses = 0.9;
 /// However short the time, so many of the images are trained on.
 constexpr double kLeastTrainShare = 0.02;
@@ -55,25 +59,25 @@ int64_t choose_micro_batch(const Settings& settings, int64_t trained_blocks, con
   return machine.threads * std::max<int64_t>(1, most_tokens / tokens);
 }
 
-/// What an adaptation can afford, counted in frozen passes over the training images.
+double passes_in_time_left(const Settings& settings, const Situation& situation) {
+  const double seconds_left = settings.train.time_limit.value - situation.seconds_so_far;
+  const double affordable_images = kShareForPasses * seconds_left / situation.seconds_per_image();
+  return (affordable_images - static_cast<double>(situation.eval_images)) / static_cast<double>(situation.train_images);
+}
+
+/// What a fine-tune can afford, counted in frozen passes over the training images.
 class Budget {
  public:
   Budget(const Settings& settings, const Situation& situation)
       : settings_(&settings), layout_(layout_of(settings.model)), images_(situation.train_images) {
-    const int64_t bytes_per_image = layout_.tokens() * settings.model.embed_dim * product_bytes(situation.machine);
-    room_ = (settings.data.cache_mb << 20) / bytes_per_image;
+    room_ = (settings.data.cache_mb << 20) / token_bytes(settings.model, situation.machine.precision);
     // Pixels beyond the usual come out of the budget.
     passes_ = settings.adapt.passes * std::min(1.0, std::pow(ratio(kUsualGrid, layout_.rows), 2));
-    if (settings.train.time_limit.value > 0 && !situation.resuming) {
-      const double seconds_left = settings.train.time_limit.value - situation.seconds_so_far;
-      const double affordable_images = kShareForPasses * seconds_left / situation.seconds_per_image();
-      passes_ = (affordable_images - static_cast<double>(situation.eval_images)) / static_cast<double>(images_);
-      train_share_ = std::clamp(passes_, kLeastTrainShare, 1.0);
-    }
+    if (settings.train.time_limit.value > 0 && !situation.resuming) passes_ = passes_in_time_left(settings, situation);
   }
 
   double passes() const { return passes_; }
-  double train_share() const { return train_share_; }
+  
 
   /// Of fine-tuning so many blocks, after the one frozen pass.
   double epochs_for(int64_t blocks) const { return std::max(0.0, passes_ - 1) / epoch_cost(blocks); }
@@ -103,8 +107,10 @@ class Budget {
   int64_t images_;
   int64_t room_;  // For so many images' tokens.
   double passes_;
-  double train_share_ = 1;
+  
 };
+
+bool has_budget(const Settings& settings) { return settings.adapt.passes > 1; }
 
 int64_t choose_blocks(const Settings& settings, const Budget& budget, const Situation& situation) {
   if (settings.adapt.blocks != kAuto) return *settings.adapt.blocks;
@@ -115,6 +121,7 @@ int64_t choose_blocks(const Settings& settings, const Budget& budget, const Situ
   if (!asked_for && !affordable) return 0;
 
   const bool has_time_to_fill = settings.train.time_limit.value > 0;
+  if (!has_time_to_fill && !has_budget(settings)) return ceil_div(settings.model.depth, kPartOfBlocks);
   const bool has_large_classes = situation.train_images >= kImagesForMoreBlocks * situation.outputs;
   if (!has_time_to_fill && !has_large_classes) return 1;
 
@@ -126,16 +133,51 @@ int64_t choose_blocks(const Settings& settings, const Budget& budget, const Situ
 double choose_fine_tune_epochs(const Settings& settings, const Budget& budget) {
   if (settings.train.epochs != kAuto) return static_cast<double>(*settings.train.epochs);
   if (settings.train.time_limit.value > 0) return kMostFineTuneEpochs;
+  if (!has_budget(settings)) return kEpochsWanted;  // Its blocks were given.
   return std::min<double>(kMostFineTuneEpochs, budget.epochs_for(*settings.adapt.blocks));
 }
 
-FineTune choose_fine_tune(const Settings& settings, bool resuming) {
-  if (settings.adapt.blocks == 0 || settings.train.epochs == 0) return FineTune::never;
+FineTune choose_fine_tune(const Settings& settings, int64_t blocks, bool resuming) {
+  if (blocks == 0 || settings.train.epochs == 0) return FineTune::never;
   const bool decided_already = settings.train.epochs != kAuto || resuming;
   return decided_already ? FineTune::always : FineTune::where_it_can_gain;
 }
 
 }  // namespace
+
+bool leaves_little_to_gain(const HeadChoice& choice, const Settings& settings) {
+  return choice.score && std::min(*choice.score, choice.balanced_score) >= settings.adapt.good_enough;
+}
+
+bool trains_last_block(const Settings& settings) {
+  const bool all_frozen = settings.adapt.blocks == 0 || settings.train.freeze_blocks >= settings.model.depth;
+  return settings.adapt.head_epochs > 0 && settings.train.epochs != 0 && !all_frozen;
+}
+
+/// The optimum is flat: half or twice any of these changes the score by less than chance does.
+TrainSettings plan_head(const Settings& settings) {
+  return {.epochs = settings.adapt.head_epochs,
+          .batch_size = 32,
+          .lr = settings.adapt.head_lr,
+          .schedule = ScheduleKind::linear,
+          .warmup = 0.15,
+          .weight_decay = 0.01,
+          .clip_norm = 1,
+          .label_smoothing = 0.1,
+          .layer_decay = tweak("LD", 0.3),
+          .balance_classes = settings.train.balance_classes,
+          .seed = settings.train.seed};
+}
+
+int64_t patches_for_head(const Layout& layout) {
+  constexpr double kShare = 0.7;
+  return std::llround(tweak("PS", kShare) * static_cast<double>(layout.patches));
+}
+
+double plan_train_share(const Settings& settings, const Situation& situation) {
+  if (settings.train.time_limit.value == 0 || situation.resuming) return 1;
+  return std::clamp(passes_in_time_left(settings, situation), kLeastTrainShare, 1.0);
+}
 
 Plan plan_training(Settings settings, const Situation& situation) {
   fit_to_set_size(situation.train_images, settings);
@@ -144,12 +186,12 @@ Plan plan_training(Settings settings, const Situation& situation) {
   int64_t frozen_blocks = settings.train.freeze_blocks;
   if (settings.adapt.enabled) {
     const Budget budget(settings, situation);
-    settings.adapt.blocks = choose_blocks(settings, budget, situation);
-    frozen_blocks = settings.model.depth - *settings.adapt.blocks;
-    plan.train_share = budget.train_share();
+    const int64_t blocks = choose_blocks(settings, budget, situation);
+    frozen_blocks = settings.model.depth - blocks;
     plan.scoring_cost = 1;  // It goes through the frozen blocks too.
-    plan.fine_tune = choose_fine_tune(settings, situation.resuming);
+    plan.fine_tune = choose_fine_tune(settings, blocks, situation.resuming);
     if (plan.fine_tune != FineTune::never) {
+      settings.adapt.blocks = blocks;
       plan.epochs = choose_fine_tune_epochs(settings, budget);
       plan.reuse = budget.reuse_for(*settings.adapt.blocks);
     }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include "model/layout.h"
 #include "task/task.h"
-#include "train/token_loader.h"
+#include "runtime/machine.h"
+#include "train/objective.h"
 
-// Every choice that the settings leave to `auto` is made here, before the work that it governs, and every tuned
-// constant of those choices stands in one of the plan*.cpp with its reason.
+// What the settings leave to `auto` is chosen here, before the work that it governs; only the image size and depth of
+// an adaptation need evidence first, which ladder.h gathers. Every tuned constant stands with its reason.
 
 namespace vit {
 
@@ -20,6 +22,12 @@ constexpr double kValidateAt = 0.6;
 /// A fine-tune gains little more from further epochs.
 constexpr int64_t kMostFineTuneEpochs = 20;
 
+inline double tweak(const char* name, double usual) { const char* v = getenv(name); return v ? atof(v) : usual; }
+
+/// Of its calibrated outputs, with which a linear head starts to be trained with the last block. At full scale it is
+/// sure of every image that it was fitted to, and leaves the block nothing to learn from.
+constexpr double kHeadScale = 0.2;
+
 /// Times the model on this machine. It is called only under a time limit.
 using MeasureSeconds = std::function<double()>;
 
@@ -29,10 +37,24 @@ PixelReading plan_reading(PixelReading reading, std::span<const Sample> samples,
 /// The chance of a flip for `augment.flip: auto`.
 double plan_flip(const PixelReading& reading, std::span<const Sample> samples, const Task& task, const Log& log);
 
-/// Settles `image_size: auto` and `resize: auto`, from the number of images and the shapes of a few. `trained_grid` is
-/// the largest that the model's positions were trained for.
-Settings plan_input(Settings settings, std::span<const Sample> samples, int64_t trained_grid,
-                    const MeasureSeconds& seconds_per_patch);
+struct InputPlan {
+  Settings settings;
+  /// For an adaptation: the image sizes to choose from, rising. With several, `image_size` is still `auto`.
+  std::vector<int64_t> sizes;
+};
+
+/// Settles `resize`, `adapt.survey_size` and, unless evidence will, `image_size`: from the number of images and the
+/// shapes of a few. `trained_grid` is the largest that the model's positions were trained for.
+InputPlan plan_input(Settings settings, std::span<const Sample> samples, int64_t outputs, int64_t trained_grid,
+                     const MeasureSeconds& seconds_per_patch);
+
+bool leaves_little_to_gain(const HeadChoice& choice, const Settings& settings);
+
+/// Whether the settings let the head take in the last block.
+bool trains_last_block(const Settings& settings);
+/// How that block is trained, and how many of an image's patches each step shows it.
+TrainSettings plan_head(const Settings& settings);
+int64_t patches_for_head(const Layout& layout);
 
 /// What a plan is made for.
 struct Situation {
@@ -45,18 +67,27 @@ struct Situation {
   MeasureSeconds seconds_per_image;
 };
 
+/// Of the training images; less than 1 if the time limit does not allow one pass over them.
+double plan_train_share(const Settings& settings, const Situation& situation);
+
+/// How a fine-tune reuses what its frozen blocks give.
+struct TokenReuse {
+  int64_t blocks = 0;       ///< The frozen ones; 0 for no reuse.
+  int64_t kept_images = 0;  ///< The others go through those blocks again each time.
+  int64_t patches_in_view = 0;
+};
+
 /// When the last blocks are trained after the head, with `adapt.enabled`.
 enum class FineTune : uint8_t { never, where_it_can_gain, always };
 
 /// How a run trains. It is made once, and never changes.
 struct Plan {
-  /// What the run saves, and must keep when it resumes. Only `epochs` and `micro_batch` are still `auto` there, because
-  /// they follow the time and the machine; the fields below have their values.
+  /// What the run saves, and must keep when it resumes. `epochs` and `micro_batch` are still `auto` there, because they
+  /// follow the time and the machine; the fields below have their values. So is `adapt.blocks`, with no fine-tune.
   Settings settings;
   double epochs = 0;  ///< At most; a time limit may shorten the schedule.
   int64_t micro_batch = 0;
   int64_t first_trained_layer = 0;
-  double train_share = 1;  ///< Of the training images; less if the time limit does not allow one pass over them.
   /// What scoring an evaluation image at the end costs, as a share of training on one.
   double scoring_cost = 0;
   FineTune fine_tune = FineTune::never;

@@ -24,13 +24,19 @@ constexpr double kPatchesInAll = 1.5e6;
 /// Under a time limit, one pass at a finer grid than the usual may take this share of it.
 constexpr double kShareOfLimit = 1.0 / 3;
 
-int64_t largest_grid_for(size_t images, int64_t trained_grid, const Settings& settings,
-                         const MeasureSeconds& seconds_per_patch) {
-  const double limit = settings.train.time_limit.value;
-  const bool may_go_finer = trained_grid > kUsualGrid && settings.model.image_size == kAuto;
-  double patches = kPatchesInAll;
-  if (limit > 0 && may_go_finer) patches = std::min(patches, kShareOfLimit * limit / seconds_per_patch());
-  const auto affordable = static_cast<int64_t>(std::sqrt(patches / static_cast<double>(images)));
+/// An adaptation looks at every image with this grid first. It takes under half of the usual one's arithmetic, and
+/// with the last block trained, most sets lose nothing by it.
+constexpr int64_t kSurveyGrid = 11;
+constexpr int64_t kCoarsestGrid = 8;
+/// Under a time limit, that pass is at the coarsest grid if it would otherwise take more than this share of it.
+constexpr double kShareForSurvey = 0.6;
+
+/// With fewer images, in all or for each output, a trial of two sizes would be left to chance.
+constexpr int64_t kFewestForTrial = 300;
+constexpr int64_t kFewestPerOutput = 6;
+
+int64_t largest_grid_for(int64_t images, int64_t trained_grid, double affordable_patches) {
+  const auto affordable = static_cast<int64_t>(std::sqrt(std::min(kPatchesInAll, affordable_patches) / static_cast<double>(images)));
   return std::min(trained_grid, std::clamp(affordable, kUsualGrid, kFinestGrid));
 }
 
@@ -41,32 +47,69 @@ double median(std::vector<double> values, double if_none) {
   return values[values.size() / 2];
 }
 
-}  // namespace
+/// Of a few of the pictures.
+struct UsualShape {
+  double longer_side = 0;  ///< Large ones are measured at a reduced scale, which is still more than any model takes.
+  double aspect = 1;
+};
 
-Settings plan_input(Settings settings, std::span<const Sample> samples, int64_t trained_grid,
-                    const MeasureSeconds& seconds_per_patch) {
-  if (settings.model.image_size != kAuto && settings.preprocess.resize != Resize::automatic) return settings;
-  const int64_t largest_grid = largest_grid_for(samples.size(), trained_grid, settings, seconds_per_patch);
-  const int64_t largest_side = largest_grid * settings.model.patch_size;
+UsualShape usual_shape(std::span<const Sample> samples, const Settings& settings) {
   const int64_t probes = std::min(kProbes, std::ssize(samples));
   std::vector<double> sides(probes);
   std::vector<double> aspects(probes);
   try_each(probes, [&](int64_t i) {
-    const Image image = decode_image(samples[part_of(std::ssize(samples), probes, i).first].source.read(), largest_side,
-                                     settings.preprocess.reading);
+    const Image image = decode_image(samples[part_of(std::ssize(samples), probes, i).first].source.read(),
+                                     kFinestGrid * settings.model.patch_size, settings.preprocess.reading);
     const auto [shorter, longer] = std::minmax(image.width, image.height);
     sides[i] = static_cast<double>(longer);
     aspects[i] = sides[i] / static_cast<double>(shorter);
   });
-  if (settings.preprocess.resize == Resize::automatic) {
-    settings.preprocess.resize = median(aspects, 1) > kMostSquash ? Resize::pad : Resize::squash;
+  return {median(sides, 1e6), median(aspects, 1)};
+}
+
+/// The grids that an adaptation may choose from, rising. A pretrained model wants its patches even where the pictures
+/// have few pixels to fill them with, so their size only limits the finest.
+std::vector<int64_t> ladder_up_to(int64_t finest) {
+  std::vector<int64_t> grids{kCoarsestGrid, kSurveyGrid, kUsualGrid};
+  // A step of a patch or two is not worth a pass.
+  std::erase_if(grids, [&](int64_t grid) { return grid + 2 >= finest; });
+  grids.push_back(finest);
+  return grids;
+}
+
+}  // namespace
+
+InputPlan plan_input(Settings settings, std::span<const Sample> samples, int64_t outputs, int64_t trained_grid,
+                     const MeasureSeconds& seconds_per_patch) {
+  AutoOr& size = settings.model.image_size;
+  AutoOr& survey_size = settings.adapt.survey_size;
+  Resize& resize = settings.preprocess.resize;
+  const UsualShape shape = size == kAuto || resize == Resize::automatic ? usual_shape(samples, settings) : UsualShape();
+  if (resize == Resize::automatic) resize = shape.aspect > kMostSquash ? Resize::pad : Resize::squash;
+
+  std::vector<int64_t> sizes;
+  if (size == kAuto) {
+    const int64_t images = std::ssize(samples);
+    const int64_t patch = settings.model.patch_size;
+    const double limit = settings.train.time_limit.value;
+    const double patches_in_limit = limit > 0 ? limit / seconds_per_patch() : std::numeric_limits<double>::infinity();
+    const int64_t largest = largest_grid_for(images, trained_grid, kShareOfLimit * patches_in_limit);
+    const int64_t least = std::min(largest, settings.adapt.enabled ? kUsualGrid : kCoarsestGrid);
+    const int64_t finest = std::clamp<int64_t>(std::llround(shape.longer_side / kSourcePixelsPerPatch), least, largest);
+    const auto fits_limit = [&](int64_t grid) { return static_cast<double>(images * grid * grid) <= kShareForSurvey * patches_in_limit; };
+    const bool too_few_to_try = images < std::max(kFewestForTrial, kFewestPerOutput * outputs);
+    const bool has_latency = settings.adapt.max_latency.value > 0;
+    if (!settings.adapt.enabled || (too_few_to_try && fits_limit(finest) && !has_latency)) {
+      size = finest * patch;
+    } else {
+      for (const int64_t grid : ladder_up_to(finest)) sizes.push_back(grid * patch);
+      const int64_t usual_start = sizes.size() > 1 ? sizes[1] : sizes[0];
+      if (survey_size == kAuto) survey_size = fits_limit(usual_start / patch) ? usual_start : sizes[0];
+    }
   }
-  if (settings.model.image_size == kAuto) {
-    const int64_t grid = std::llround(median(sides, 1e6) / kSourcePixelsPerPatch);
-    settings.model.image_size =
-        std::clamp(grid, std::min(largest_grid, kUsualGrid / 2), largest_grid) * settings.model.patch_size;
-  }
-  return settings;
+  if (sizes.empty()) sizes.push_back(*size);
+  if (settings.adapt.enabled && survey_size == kAuto) survey_size = size;
+  return {std::move(settings), std::move(sizes)};
 }
 
 }  // namespace vit

@@ -44,7 +44,7 @@ TrainingContext training_context(const TrainOptions& options, const Context& cal
 }  // namespace
 
 TrainResult run_training(const TrainOptions& options, const Context& caller) {
-  const TrainingContext context = training_context(options, caller);
+  TrainingContext context = training_context(options, caller);
   const Ranks& ranks = context.ranks;
   const ThreadLimit limit(context.machine.threads);
   at::set_num_threads(context.machine.threads);
@@ -59,6 +59,7 @@ TrainResult run_training(const TrainOptions& options, const Context& caller) {
   if (const std::string written = out.empty() ? kRunsFolder : out; is_in_data(written, config.settings.data)) {
     fail<UsageError>("the folder {}/ would be inside the data; give --out a folder outside it", written);
   }
+  if (options.runtime.use_cache && config.settings.adapt.enabled) context.cache = CacheFolder::open(context.log);
   const bool may_link = !is_in_data(kRunsFolder, config.settings.data);
   const auto folder =
       ranks.is_first() ? std::make_unique<const RunFolder>(out, options.resume, may_link, context.log) : nullptr;

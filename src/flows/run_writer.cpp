@@ -6,16 +6,16 @@
 
 namespace vit {
 
-RunWriter::RunWriter(const RunFolder* folder, RunHeading heading, const TrainingData& data)
-    : folder_(folder), data_(&data), path_(heading.folder), settings_(heading.settings), report_(std::move(heading)) {
-  if (folder == nullptr) return;
+void RunWriter::start(RunHeading heading) {
+  settings_ = heading.settings;
+  report_ = RunReport(std::move(heading));
+  if (folder_ == nullptr) return;
   write_file(path_ / kConfigFile, to_yaml(settings_));
   write_lists();
-  folder->mark_started();
+  folder_->mark_started();
 }
 
 void RunWriter::write_lists() const {
-  if (folder_ == nullptr) return;
   const auto label_of = [&](const Sample& sample) { return data_->task->label_of(sample); };
   write_list(path_ / kTrainList, data_->train, label_of);
   write_list(path_ / kEvalList, data_->eval, label_of);

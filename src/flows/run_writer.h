@@ -11,13 +11,13 @@ namespace vit {
 /// Fills a run's folder. In all but the first of a run's processes, it has no folder and writes nothing.
 class RunWriter {
  public:
-  /// Writes the config and the lists, which starts the run.
-  RunWriter(const RunFolder* folder, RunHeading heading, const TrainingData& data);
+  RunWriter(const RunFolder* folder, fs::path path, const TrainingData& data)
+      : folder_(folder), data_(&data), path_(std::move(path)) {}
 
   const fs::path& path() const { return path_; }
 
-  /// Again, after the split has changed.
-  void write_lists() const;
+  /// Writes the config and the lists, from when on the run can be resumed. Again whenever more of them is settled.
+  void start(RunHeading heading);
 
   void save_step(int64_t step, const Model& model, TensorFile training_state) const;
   void update_report(const Observations& observations, RunState state);
@@ -26,13 +26,14 @@ class RunWriter {
   double report_seconds() const { return report_.seconds(); }
 
  private:
+  void write_lists() const;
   Checkpoint checkpoint_of(const Model& model, TensorFile training_state) const;
 
   const RunFolder* folder_;
   const TrainingData* data_;
   fs::path path_;
   Settings settings_;
-  RunReport report_;
+  RunReport report_{{}};
 };
 
 }  // namespace vit

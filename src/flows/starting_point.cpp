@@ -27,7 +27,8 @@ std::optional<Checkpoint> newest_whole_checkpoint(const fs::path& folder, Config
 }
 
 bool head_fits(const Checkpoint& pretrained, const Classes& classes, const ModelSettings& model) {
-  return pretrained.classes.names == classes.names && pretrained.config.settings.model.pool == model.pool;
+  const ModelSettings& theirs = pretrained.config.settings.model;
+  return pretrained.classes.names == classes.names && theirs.pool == model.pool && theirs.depth == model.depth;
 }
 
 }  // namespace
@@ -45,6 +46,13 @@ std::optional<Checkpoint> open_pretrained(Config& config, const TrainingContext&
   return pretrained;
 }
 
+Model make_model(const Settings& settings, const std::optional<Checkpoint>& pretrained, const Task& task, c10::Device device) {
+  const Architecture architecture(settings.model, settings.preprocess, task.outputs());
+  return with_error_prefix(settings.model.pretrained, [&] {
+    return Model(architecture, starting_weights(architecture, pretrained, task.classes(), settings.train.seed), device);
+  });
+}
+
 Arrays starting_weights(const Architecture& model, const std::optional<Checkpoint>& pretrained, const Classes& classes,
                         int64_t seed) {
   if (!pretrained) return initial_weights(model, seed);
@@ -52,7 +60,8 @@ Arrays starting_weights(const Architecture& model, const std::optional<Checkpoin
   const ModelSettings& theirs = pretrained->config.settings.model;
   if (head_fits(*pretrained, classes, model.settings)) return weights;
   for (const Parameter& parameter : Architecture(theirs, {}, std::ssize(pretrained->classes.names)).parameters) {
-    if (parameter.role == ParameterRole::head) weights.erase(parameter.name);
+    const bool in_dropped_block = parameter.layer > model.depth() && parameter.layer <= theirs.depth;
+    if (parameter.role == ParameterRole::head || in_dropped_block) weights.erase(parameter.name);
   }
   for (const Parameter& parameter : model.parameters) {
     // A random head would disturb the features.

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "model/architecture.h"
+#include "ops/model.h"
+#include "task/task.h"
 #include "train/context.h"
 #include "weights/checkpoint.h"
 
@@ -14,6 +15,8 @@ std::optional<Checkpoint> open_pretrained(Config& config, const TrainingContext&
 /// Those of `pretrained`, fitted to this model, or else random ones.
 Arrays starting_weights(const Architecture& model, const std::optional<Checkpoint>& pretrained, const Classes& classes,
                         int64_t seed);
+
+Model make_model(const Settings& settings, const std::optional<Checkpoint>& pretrained, const Task& task, c10::Device device);
 
 /// The newest periodic checkpoint in `folder` that is whole. The config takes what the run had settled.
 std::optional<Checkpoint> find_resume_point(const fs::path& folder, Config& config, const TrainingContext& context);

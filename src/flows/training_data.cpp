@@ -1,7 +1,7 @@
 #include "flows/training_data.h"
 
 #include <algorithm>
-#include <atomic>
+
 #include <ranges>
 
 #include "base/error.h"
@@ -10,7 +10,7 @@
 #include "dataset/dataset.h"
 #include "dataset/reading.h"
 #include "dataset/split.h"
-#include "image/pixel_survey.h"
+#include "store/known_files.h"
 
 namespace vit {
 namespace {
@@ -32,15 +32,14 @@ std::optional<Part> given_evaluation(Dataset& dataset, const DataSettings& setti
 
 /// Returns how many it dropped.
 int64_t read_images(std::vector<Sample>& samples, const Preprocessor& preprocessor, double tolerated_share,
-                    ImageCache& cache, StageProgress& progress, const Log& log) {
+                    ImageCache& cache, StageProgress& progress, const TrainingContext& context) {
+  const Log& log = context.log;
   const size_t all = samples.size();
-  std::atomic<size_t> plain = 0;
-  const auto decode = [&](std::string_view bytes) { return preprocessor.decoded(bytes); };
-  const auto unreadable = read_samples(samples, decode, [&](const Sample& sample, const Image* picture) {
-    if (picture != nullptr && is_plain(*picture)) ++plain;
-    if (picture != nullptr) cache.admit(sample, *picture, preprocessor);
-    progress.advance(1);
-  });
+  KnownFiles files(context.cache, preprocessor);
+  const auto inspect = [&](Sample& sample) {
+    if (const Image picture = files.inspect(sample); picture.pixels) cache.admit(sample, picture, preprocessor);
+  };
+  const auto unreadable = read_samples(samples, inspect, progress);
   const auto count = std::ssize(unreadable);
   const bool too_many =
       count > kAlwaysTolerated && static_cast<double>(count) > tolerated_share * static_cast<double>(all);
@@ -51,12 +50,11 @@ int64_t read_images(std::vector<Sample>& samples, const Preprocessor& preprocess
          unreadable[0].cause);
   if (too_many)
     fail("{} of {} images cannot be read. Mend them, or raise data.max_unreadable to train on the rest", count, all);
-  if (2 * plain > all) {
+  if (const size_t plain = std::ranges::count_if(samples, &Sample::plain); 2 * plain > all) {
     log.warn(
         "{} of {} images are of one colour all over. If they should show more, see what the report says the model "
-        "sees, "
-        "and the settings preprocess.range and preprocess.background",
-        plain.load(), all);
+        "sees, and the settings preprocess.range and preprocess.background",
+        plain, all);
   }
   return count;
 }
@@ -95,6 +93,10 @@ int64_t TrainingData::fingerprint() const {
   return static_cast<int64_t>(sum >> 1);
 }
 
+std::string describe_split(const TrainingData& data) {
+  return fmt::format("{} images to train on, {} to evaluate on", data.train.size(), data.eval.size());
+}
+
 std::vector<uint64_t> hashes_of(std::span<const Sample> samples) {
   std::vector<uint64_t> hashes;
   hashes.reserve(samples.size());
@@ -121,14 +123,14 @@ TrainingData find_training_data(const DataSettings& settings, const Log& log) {
   return data;
 }
 
-void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache, const Context& context) {
+void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache, const TrainingContext& context) {
   const Log& log = context.log;
   const Preprocessor plain(settings.model, settings.preprocess);
   const Preprocessor for_training = settings.adapt.enabled ? plain : plain.for_augmentation(settings.augment);
   const double tolerated = settings.data.max_unreadable;
   StageProgress progress(context, "Reading images", std::ssize(data.train) + std::ssize(data.eval));
-  data.skipped += read_images(data.eval, plain, tolerated, cache, progress, log);
-  data.skipped += read_images(data.train, for_training, tolerated, cache, progress, log);
+  data.skipped += read_images(data.eval, plain, tolerated, cache, progress, context);
+  data.skipped += read_images(data.train, for_training, tolerated, cache, progress, context);
   data.task->require_learnable(data.train, settings.data.path);
 
   warn_of_contradictions(data.train, log);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "base/context.h"
 #include "dataset/image_cache.h"
 #include "task/task.h"
+#include "train/context.h"
 
 namespace vit {
 
@@ -21,13 +21,16 @@ struct TrainingData {
   int64_t fingerprint() const;
 };
 
+/// Such as "90 images to train on, 10 to evaluate on".
+std::string describe_split(const TrainingData& data);
+
 std::vector<uint64_t> hashes_of(std::span<const Sample> samples);
 
 /// Finds the images and their targets, without reading them. `eval` is empty if the data brings none.
 TrainingData find_training_data(const DataSettings& settings, const Log& log);
 
-/// Reads every image into `cache`, and drops the unreadable ones.
-void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache, const Context& context);
+/// Drops the unreadable images. Those that it has to decode go into `cache`.
+void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache, const TrainingContext& context);
 
 /// Moves about `data.eval_fraction` of the training images into `eval`, in place of any that were there.
 void split_automatically(TrainingData& data, const DataSettings& settings);

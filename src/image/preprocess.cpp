@@ -45,8 +45,10 @@ int64_t Preprocessor::resized_side() const {
                              : source_side_;
 }
 
+int64_t Preprocessor::decoded_side() const { return std::max(resized_side(), kLeastWantedSide); }
+
 Image Preprocessor::decoded(std::string_view bytes) const {
-  return decode_image(bytes, std::max(resized_side(), kLeastWantedSide), settings_.reading);
+  return decode_image(bytes, decoded_side(), settings_.reading);
 }
 
 Image Preprocessor::from_encoded(std::string_view bytes) const { return from_rgb(decoded(bytes)); }

@@ -37,6 +37,10 @@ class Preprocessor {
 
   /// The side that pictures are resized to, before any crop.
   int64_t resized_side() const;
+  /// Decoding reduces a picture no further than to this side.
+  int64_t decoded_side() const;
+
+  const PreprocessSettings& settings() const { return settings_; }
 
  private:
   Image fitted(const Image& image, int64_t side) const;

@@ -90,6 +90,8 @@ class Tuned : public Backend {
   Tensor embed_and_attend(const Tensor& images, const PatchEmbedding& embedding, const Attention& layer) const;
   Tensor attention(const Tokens<Tensor>& x, const Attention& layer) const;
   Tensor mlp(const Tokens<Tensor>& x, const Mlp& layer) const;
+  /// With no gradient it is the runtime's to the bit, so that training and embedding can share their features.
+  Tensor norm(const Tensor& x, const Norm& layer) const;
 };
 
 }  // namespace vit::ops

@@ -30,6 +30,20 @@ void Model::assign(const Arrays& weights) {
   for (ParameterId id = 0; id < architecture_.parameters.size(); ++id) weights_[id].copy_(tensor_of(arrays[id]));
 }
 
+StateDict Model::copy_from_layer(int64_t layer) const {
+  StateDict copies;
+  for (ParameterId id = 0; id < architecture_.parameters.size(); ++id) {
+    const Parameter& parameter = architecture_.parameters[id];
+    if (parameter.layer >= layer) copies[parameter.name] = weights_[id].detach().clone();
+  }
+  return copies;
+}
+
+void Model::restore(const StateDict& copies) {
+  const StateDict live = state_dict();
+  for (const auto& [name, copy] : copies) live.at(name).copy_(copy);
+}
+
 void Model::set_head(const Tensor& weight, const Tensor& bias) {
   const at::NoGradGuard no_grad;
   const std::vector<Linear>& parts = architecture_.head.parts;

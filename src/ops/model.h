@@ -34,6 +34,9 @@ class Model {
   StateDict state_dict() const;
   /// In place, since optimisers hold on to the tensors.
   void assign(const Arrays& weights);
+  /// Copies of the weights from this layer up, and the way back to them.
+  StateDict copy_from_layer(int64_t layer) const;
+  void restore(const StateDict& copies);
   /// Makes the outputs `features * weight^T + bias`, whichever way the head is stored.
   void set_head(const Tensor& weight, const Tensor& bias);
 

@@ -215,4 +215,13 @@ Tensor Tuned::mlp(const Tokens<Tensor>& x, const Mlp& layer) const {
                    layer.down.outputs);
 }
 
+Tensor Tuned::norm(const Tensor& x, const Norm& layer) const {
+  if (at::GradMode::is_enabled()) return Backend::norm(x, layer);
+  Call call(*weights, *pass, x, layer.weight);
+  const Tensor rows = x.reshape({1, -1, (*weights)[layer.weight].numel()}).contiguous();
+  const Tensor y = at::empty_like(rows);
+  kernels::layer_norm(tuned::rows_of(rows), norm_spec(call, layer), tuned::rows_of(y));
+  return y.view(x.sizes());
+}
+
 }  // namespace vit::ops

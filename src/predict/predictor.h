@@ -33,7 +33,7 @@ class Predictor {
 
   /// Before calibration.
   Extracted outputs(const Pictures& pictures) const;
-  Extracted features(const Pictures& pictures, StageProgress* progress = nullptr) const;
+  Extracted features(const Pictures& pictures) const;
 
   /// In fp32, from the file again: only exports need them all.
   Arrays full_weights() const;

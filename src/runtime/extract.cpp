@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "vit/error.h"
+
 namespace vit {
 namespace {
 
@@ -11,7 +13,7 @@ constexpr int64_t kGpuGroupTokens = 32768;
 
 }  // namespace
 
-Extracted extract(const Encoder& encoder, const Pictures& pictures, StageProgress* progress) {
+Extracted extract(const Encoder& encoder, const Pictures& pictures) {
   std::vector<float> rows(pictures.count * encoder.width);
   std::vector<std::string> errors(pictures.count);
   for_each_group(encoder.workload, pictures.count, [&](Range group) {
@@ -31,7 +33,7 @@ Extracted extract(const Encoder& encoder, const Pictures& pictures, StageProgres
     const Array encoded = images.empty() ? Array() : encoder.encode(images, indices);
     for (int64_t i = 0; i < std::ssize(indices); ++i)
       std::ranges::copy(encoded.row(i), &rows[indices[i] * encoder.width]);
-    if (progress != nullptr) progress->advance(group.count);
+    
   });
   return {{{pictures.count, encoder.width}, std::move(rows)}, std::move(errors)};
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/context.h"
+
 #include "base/parallel.h"
 #include "image/image.h"
 #include "weights/array.h"
@@ -31,7 +31,7 @@ struct Encoders {
 
 struct Pictures {
   int64_t count = 0;
-  /// Gives the model's input or throws Error. It is called from several threads.
+  /// Gives the model's input, or an empty image to have it passed over, or throws Error. It is called from several threads.
   std::function<Image(int64_t)> load;
 };
 
@@ -40,7 +40,7 @@ struct Extracted {
   std::vector<std::string> errors;  ///< Empty for those that could.
 };
 
-Extracted extract(const Encoder& encoder, const Pictures& pictures, StageProgress* progress = nullptr);
+Extracted extract(const Encoder& encoder, const Pictures& pictures);
 
 /// Calls work(group) for groups that cover `count` images. On a CPU each thread takes its own groups through
 /// everything, so that one thread's decoding overlaps another's model and no step waits for a slower thread.

@@ -27,12 +27,7 @@ bool is_hash(std::string_view text) {
          text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-std::string variable_or(const char* name, const std::string& otherwise) {
-  const std::string value = environment(name);
-  return expand_home(value.empty() ? otherwise : value);
-}
-
-fs::path hub_home() { return variable_or("HF_HOME", variable_or("XDG_CACHE_HOME", "~/.cache") + "/huggingface"); }
+fs::path hub_home() { return path_variable("HF_HOME", user_cache_folder() / "huggingface"); }
 
 bool is_offline() {
   const std::string value = lowercase(environment("HF_HUB_OFFLINE"));
@@ -40,7 +35,7 @@ bool is_offline() {
 }
 
 std::string hub_token() {
-  const fs::path file = variable_or("HF_TOKEN_PATH", hub_home() / "token");
+  const fs::path file = path_variable("HF_TOKEN_PATH", hub_home() / "token");
   const std::string given = environment("HF_TOKEN");
   return std::string(trim(given.empty() && fs::exists(file) ? read_file(file) : given));
 }
@@ -70,7 +65,7 @@ class Repository {
     const auto parts = split(name, '@');
     id_ = parts[0];
     revision_ = parts.size() > 1 ? parts[1] : "main";
-    root_ = fs::path(variable_or("HF_HUB_CACHE", hub_home() / "hub")) /
+    root_ = path_variable("HF_HUB_CACHE", hub_home() / "hub") /
             fmt::format("models--{}", fmt::join(split(id_, '/'), "--"));
   }
 
@@ -114,7 +109,8 @@ class Repository {
 
   /// False if the hub has no such file.
   bool fetch(const std::string& file) {
-    std::string endpoint = variable_or("HF_ENDPOINT", "https://huggingface.co");
+    std::string endpoint = environment("HF_ENDPOINT");
+    if (endpoint.empty()) endpoint = "https://huggingface.co";
     if (endpoint.ends_with('/')) endpoint.pop_back();
     const std::string url = fmt::format("{}/{}/resolve/{}/{}", endpoint, id_, revision_, file);
     auto [status, headers] = http::head(url, hub_token(), context_);

@@ -4,6 +4,7 @@
 #include "base/stopwatch.h"
 #include "ops/backend.h"
 #include "ops/device.h"
+#include "store/cache_folder.h"
 #include "train/ranks.h"
 
 namespace vit {
@@ -13,6 +14,7 @@ struct TrainingContext : Context {
   Ranks ranks;
   Machine machine;
   Stopwatch clock;  ///< Since the command began.
+  std::optional<CacheFolder> cache;  ///< Nothing if no features are kept between commands.
 
   c10::Device device() const { return device_of(machine); }
   ops::Pass pass() const { return {.precision = machine.precision}; }

@@ -23,12 +23,9 @@ class ImageLoader : public Loader {
   /// With no augmentation. Its pixels are shared.
   Image plain_image(const Sample& sample) const { return images_->get(sample, plain_); }
   Preview plain_preview(std::span<const Sample> samples) const;
+  const Preprocessor& preprocessor() const { return plain_; }
 
-  /// As vit::extract, on the plain images. The run's processes share the work, and all get every row. The encoder's
-  /// indices count from this process's first sample.
-  Tensor extract(const Encoder& encoder, std::span<const Sample> samples, StageProgress* progress = nullptr) const;
-
- private:
+  private:
   Mix mix_of(const AugmentSettings& varied, int64_t step) const;
   Tensor augmented(std::span<const Sample> examples, Range part, const AugmentSettings& varied, int64_t step) const;
   Tensor augmented_on_device(const DeviceImages& images, std::span<const Sample> examples, Range part,

@@ -27,11 +27,9 @@ class MulticlassObjective : public Objective {
     return {fit_temperature(logits, targets)};
   }
 
-  /// The Brier score: the mean squared error of the calibrated probabilities. On a few hundred images it is steadier
-  /// than accuracy.
-  double validation_error(const Tensor& logits, const Tensor& targets) const override {
-    const Tensor probabilities = (logits / fit_temperature(logits, targets)).softmax(1);
-    return (probabilities - at::one_hot(targets, classes_)).square().sum(1).mean().item<double>();
+  /// The Brier score: the squared error of the probabilities. On a few hundred images it is steadier than accuracy.
+  Tensor errors(const Tensor& logits, const Tensor& targets, const Calibration& calibration) const override {
+    return ((logits / calibration.temperature).softmax(1) - at::one_hot(targets, classes_)).square().sum(1);
   }
 
   HeadChoice choose_head(const Tensor& features, std::span<const Sample> samples, const TrainSettings& settings,

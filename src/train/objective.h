@@ -48,8 +48,16 @@ class Objective {
   /// From held-out samples.
   virtual Calibration calibrate(const Tensor& outputs, const Tensor& targets) const = 0;
 
-  /// What decides between two models on held-out samples; less is better.
-  virtual double validation_error(const Tensor& outputs, const Tensor& targets) const = 0;
+  /// [samples]: what decides between two models on held-out samples; less is better.
+  virtual Tensor errors(const Tensor& outputs, const Tensor& targets, const Calibration& calibration) const = 0;
+
+  /// The same, once the outputs are calibrated on these very samples.
+  Tensor calibrated_errors(const Tensor& outputs, const Tensor& targets) const {
+    return errors(outputs, targets, calibrate(outputs, targets));
+  }
+  double mean_figure(const Tensor& outputs, const Tensor& targets) const {
+    return figure(outputs, targets).item<double>() / static_cast<double>(outputs.size(0));
+  }
 
   /// On frozen features [samples, width]. `poll` is called between fits.
   virtual HeadChoice choose_head(const Tensor& features, std::span<const Sample> samples, const TrainSettings& settings,

@@ -6,6 +6,7 @@
 #include "dataset/image_cache.h"
 #include "dataset/reading.h"
 #include "image/augment.h"
+#include "store/known_files.h"
 
 int main(int argc, char** argv) try {
   using namespace vit;
@@ -17,11 +18,11 @@ int main(int argc, char** argv) try {
     std::vector<Sample> samples;
     for (const Source& file : Sources().list(path).value_or(std::vector<Source>())) samples.push_back({.source = file});
     ImageCache cache(std::ssize(samples) * 2000);  // Room for some, so that the others are decoded again.
-    const auto unreadable = read_samples(
-        samples, [&](std::string_view bytes) { return preprocessor.decoded(bytes); },
-        [&](const Sample& sample, const Image* picture) {
-          if (picture != nullptr) cache.admit(sample, *picture, preprocessor);
-        });
+    KnownFiles files(std::nullopt, preprocessor);
+    const Context context;
+    StageProgress progress(context, "Reading", std::ssize(samples));
+    const auto unreadable =
+        read_samples(samples, [&](Sample& sample) { cache.admit(sample, files.inspect(sample), preprocessor); }, progress);
     parallel_for(2 * std::ssize(samples), [&](int64_t i) {
       augment(cache.get(samples[i / 2], preprocessor), 32, Interpolation::bilinear, everything, Random(i));
     });

@@ -26,11 +26,13 @@ void InTempFolder::SetUp() {
   folder_ = pattern;
   previous_ = fs::current_path();
   fs::current_path(folder_);
+  setenv("VIT_CACHE", (folder_.string() + "-cache").c_str(), 1);
 }
 
 void InTempFolder::TearDown() {
   fs::current_path(previous_);
   fs::remove_all(folder_);
+  fs::remove_all(folder_.string() + "-cache");
 }
 
 fs::path source_file(const std::string& relative) { return fs::path(VIT_SOURCE) / relative; }

@@ -16,7 +16,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-/// Runs each test in an empty working folder of its own.
+/// Runs each test in an empty working folder of its own, with no features kept beforehand.
 class InTempFolder : public testing::Test {
  protected:
   void SetUp() override;

@@ -1,0 +1,45 @@
+#include "flows/candidate.h"
+
+#include "flows/plan.h"
+#include "flows/starting_point.h"
+
+namespace vit {
+namespace {
+
+/// The last block learns from as many images as have their tokens in this much. It is not `data.cache_mb`, which must
+/// not change a result.
+constexpr int64_t kMostTokenBytes = int64_t{1536} << 20;
+
+/// Decoded images are needed only from their reading to the first pass, and decoding one again costs a tenth of that.
+constexpr int64_t kMostImageBytes = int64_t{256} << 20;
+
+}  // namespace
+
+Candidate::Candidate(const Settings& settings, const std::optional<Checkpoint>& pretrained, const Task& task,
+                     int64_t image_bytes, const TrainingContext& context)
+    : settings_(settings),
+      token_bytes_(token_bytes(settings.model, context.machine.precision)),
+      model_(make_model(settings, pretrained, task, context.device())),
+      image_cache_(image_bytes),
+      images_(settings_, image_cache_, context),
+      // A GPU is as quick as the disk, and rounds an image by the batch that it is in.
+      frozen_(model_, images_, settings.model.depth - 1, context.machine.gpu ? std::nullopt : context.cache, context) {}
+
+std::span<const Sample> Candidate::to_tune_on(std::span<const Sample> samples) const {
+  return samples.first(trains_last_block(settings_) ? std::min(std::ssize(samples), kMostTokenBytes / token_bytes_) : 0);
+}
+
+Tensor Candidate::features_and_tokens(std::span<const Sample> samples, const std::string& stage) {
+  const int64_t wanted = std::ssize(to_tune_on(samples));
+  return frozen_.features(samples, {std::min(wanted, (settings_.data.cache_mb << 20) / token_bytes_), wanted}, stage);
+}
+
+std::unique_ptr<Candidate> survey_candidate(Settings settings, const std::optional<Checkpoint>& pretrained,
+                                            const Task& task, const TrainingContext& context) {
+  settings.model.image_size = settings.adapt.survey_size;
+  settings.model.depth = pretrained.value().config.settings.model.depth;
+  return std::make_unique<Candidate>(settings, pretrained, task, std::min(kMostImageBytes, settings.data.cache_mb << 20),
+                                     context);
+}
+
+}  // namespace vit

@@ -1,0 +1,194 @@
+#include "flows/ladder.h"
+
+#include <ATen/ATen.h>
+
+#include "base/error.h"
+#include "flows/latency.h"
+#include "flows/preparation.h"
+#include "flows/size_trial.h"
+
+namespace vit {
+namespace {
+
+/// A point of accuracy is worth about 0.02 of the error. A larger size doubles the time of training and of every
+/// prediction, and training the last block makes up part of what it gains a linear head.
+constexpr double kGainForNextSize = 0.03;
+/// A smaller size counts as as good if it loses less than this.
+constexpr double kNegligibleLoss = 0.005;
+/// The sample doubles from the first to the last while the answer is in doubt.
+constexpr int64_t kFirstSample = 64;
+constexpr int64_t kLargestSample = 256;
+
+/// Shares of a time limit. With the first, a pass leaves time for a long fine-tune, and any gain is worth having.
+constexpr double kAmpleShare = 1.0 / 16;
+constexpr double kMostShare = 0.6;
+
+/// Of the blocks: the depths that are tried when a latency rules out the whole model.
+constexpr std::array kDepthShares{1.0, 0.75, 0.5, 0.25};
+/// Those are compared on so many images, with this share of them held out.
+constexpr int64_t kMostToCompareOn = 3000;
+constexpr double kShareToCompareBy = 0.3;
+
+Settings resized(Settings settings, int64_t side) {
+  settings.model.image_size = side;
+  return settings;
+}
+
+class Ladder {
+ public:
+  Ladder(const Problem& problem, const InputPlan& input) : problem_(&problem), input_(&input) {}
+
+  std::unique_ptr<Candidate> make(const Settings& settings) const {
+    return std::make_unique<Candidate>(settings, problem_->pretrained, *problem_->data.task, 0, problem_->context);
+  }
+
+  /// Null if the survey's size is the one.
+  std::unique_ptr<Candidate> better_size(const Probed& surveyed) const {
+    if (!surveyed.choice.score) return nullptr;
+    const int64_t own = surveyed.candidate->size();
+    if (leaves_little_to_gain(surveyed.choice, input_->settings)) {
+      const int64_t smallest = input_->sizes.front();
+      if (smallest >= own) return nullptr;
+      auto smaller = make(resized(surveyed.candidate->settings(), smallest));
+      return gains(SizeTrial(*problem_, surveyed), *smaller, -kNegligibleLoss) > -kNegligibleLoss ? std::move(smaller) : nullptr;
+    }
+    const SizeTrial trial(*problem_, surveyed);
+    std::unique_ptr<Candidate> best;
+    double best_gain = 0;
+    for (const int64_t side : input_->sizes) {
+      if (side <= own) continue;
+      const Settings settings = resized(surveyed.candidate->settings(), side);
+      const double share = share_of_time_left(*surveyed.candidate, side);
+      const double wanted = best_gain + (share > 0 && share < kAmpleShare ? 0 : tweak("GAIN", kGainForNextSize));
+      if (share > kMostShare || wanted >= trial.survey_error() || !is_quick_enough(settings)) break;
+      auto larger = make(settings);
+      const double gain = gains(trial, *larger, wanted);
+      if (gain <= wanted) break;
+      best = std::move(larger);
+      best_gain = gain;
+    }
+    return best;
+  }
+
+  bool is_quick_enough(const Settings& settings) const {
+    const double limit = settings.adapt.max_latency.value;
+    return limit == 0 || problem_->resumed_from || LatencyMeter(*problem_).seconds_of(settings) <= limit;
+  }
+
+  /// Trades blocks for pixels within the latency.
+  std::unique_ptr<Candidate> best_quick_one() const {
+    const std::vector<Settings> shapes = quick_shapes();
+    if (shapes.size() == 1) return make(shapes[0]);
+    const std::vector<Sample>& all = problem_->data.train;
+    const auto samples = std::span(all).first(std::min(std::ssize(all), kMostToCompareOn));
+    std::vector<Sample> rest(samples.begin(), samples.end());
+    Settings splitting = input_->settings;
+    splitting.train.holdout_fraction = kShareToCompareBy;
+    const std::vector<Sample> held_out = hold_out(rest, splitting);
+    if (held_out.size() < kFewestHeldOut) return make(shapes[0]);
+
+    std::unique_ptr<Candidate> best;
+    double least_error = std::numeric_limits<double>::infinity();
+    for (const Settings& settings : shapes) {
+      if (best && share_of_time_left(*best, best->size()) > kMostShare / 2) break;
+      Probed probed = probe(*problem_, make(settings), samples);
+      const double error = held_out_error(probed, rest, held_out);
+      problem_->context.log.info("With {} blocks at {} px, the error on held-out images is {:.3f}", settings.model.depth,
+                                 probed.candidate->size(), error);
+      if (error >= least_error) break;  // Fewer blocks still would lose more.
+      least_error = error;
+      best = std::move(probed.candidate);
+    }
+    return best;
+  }
+
+ private:
+  /// Tries more images while it is in doubt whether the gain is more than `wanted`.
+  double gains(const SizeTrial& trial, Candidate& other, double wanted) const {
+    int64_t count = static_cast<int64_t>(tweak("FIRST", kFirstSample));
+    Estimate gain = trial.gain_of(other, count);
+    while (count < kLargestSample && std::abs(gain.mean - wanted) < gain.standard_error) gain = trial.gain_of(other, count *= 2);
+    problem_->context.log.info("By {} images, {} px would change the error of {:.3f} by {:+.3f} ± {:.3f}", count,
+                               other.size(), trial.survey_error(), -gain.mean, gain.standard_error);
+    return gain.mean;
+  }
+
+  /// What a pass at that size would take of it; 0 with no limit.
+  double share_of_time_left(Candidate& timed, int64_t side) const {
+    const double limit = input_->settings.train.time_limit.value;
+    if (limit == 0) return 0;
+    const Situation now = situation_of(*problem_, timed.model(), timed.images());
+    const double more_pixels = std::pow(static_cast<double>(side) / static_cast<double>(timed.size()), 2);
+    const double seconds = now.seconds_per_image() * more_pixels * static_cast<double>(now.train_images + now.eval_images);
+    return seconds / std::max(1e-3, limit - now.seconds_so_far);
+  }
+
+  /// From the deepest, each with as many pixels as the latency allows.
+  std::vector<Settings> quick_shapes() const {
+    const LatencyMeter meter(*problem_);
+    Settings settings = input_->settings;
+    const bool size_is_given = settings.model.image_size != kAuto;
+    const int64_t most = input_->sizes.back() / settings.model.patch_size;
+    const int64_t full_depth = settings.model.depth;
+    std::vector<Settings> shapes;
+    int64_t previous_grid = size_is_given ? most - 1 : 0;
+    for (const double share : kDepthShares) {
+      settings.model.depth = std::max<int64_t>(1, std::llround(share * static_cast<double>(full_depth)));
+      const int64_t grid = meter.largest_grid(settings, most);
+      if (grid <= previous_grid) continue;
+      previous_grid = grid;
+      shapes.push_back(resized(settings, grid * settings.model.patch_size));
+    }
+    if (!shapes.empty()) return shapes;
+    const int64_t side = (size_is_given ? most : std::min(kLeastGrid, most)) * settings.model.patch_size;
+    fail<UsageError>("no model predicts within {:.3g} ms here: with {} blocks at {} px, it takes {:.3g} ms",
+                     1000 * settings.adapt.max_latency.value, settings.model.depth, side,
+                     1000 * meter.seconds_of(resized(settings, side)));
+  }
+
+  /// With the last block trained, since a block that was not made to be the last says little until then.
+  double held_out_error(const Probed& probed, std::span<const Sample> rest, std::span<const Sample> held_out) const {
+    const Objective& objective = problem_->objective;
+    const LinearHead linear = probed.fit(objective, rest);
+    Tensor outputs = linear.outputs(probed.features_of(held_out));
+    if (trains_last_block(input_->settings)) {
+      Model& model = probed.candidate->model();
+      const StateDict before = model.copy_from_layer(model.architecture().depth());
+      HeadTraining training(*problem_, probed, linear, held_out);
+      training.run_to(1);
+      outputs = training.held_out_outputs();
+      model.restore(before);
+    }
+    const Tensor targets = objective.targets_of(held_out);
+    return problem_->context.ranks.broadcast(objective.calibrated_errors(outputs, targets).mean().item<double>());
+  }
+
+  const Problem* problem_;
+  const InputPlan* input_;
+};
+
+}  // namespace
+
+Probed climb(const Problem& problem, const InputPlan& input, std::unique_ptr<Candidate> surveyed) {
+  const Ladder ladder(problem, input);
+  const std::vector<Sample>& samples = problem.data.train;
+  const Settings asked = resized(input.settings, input.settings.model.image_size.value_or(surveyed->size()));
+  const auto instead = [&](std::unique_ptr<Candidate> other) {
+    surveyed.reset();
+    return probe(problem, std::move(other), samples);
+  };
+  if (!ladder.is_quick_enough(asked)) {
+    surveyed.reset();
+    return instead(ladder.best_quick_one());
+  }
+  if (asked.model.image_size != surveyed->size() || asked.model.depth != surveyed->settings().model.depth)
+    return instead(ladder.make(asked));
+
+  Probed probed = probe(problem, std::move(surveyed), samples);
+  auto better = input.sizes.size() > 1 ? ladder.better_size(probed) : nullptr;
+  if (!better) return probed;
+  probed = {};
+  return instead(std::move(better));
+}
+
+}  // namespace vit

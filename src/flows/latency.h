@@ -1,0 +1,26 @@
+#pragma once
+
+#include "flows/problem.h"
+
+namespace vit {
+
+/// Times models as `vit predict` would run them on this machine.
+class LatencyMeter {
+ public:
+  /// The problem must outlive it.
+  explicit LatencyMeter(const Problem& problem) : problem_(&problem) {}
+
+  /// Seconds for each picture: when it comes alone, or among many files if that takes longer.
+  double seconds_of(const Settings& settings) const;
+
+  /// The most patches along a side, up to `most`, with which the model keeps `adapt.max_latency`; 0 if none does.
+  int64_t largest_grid(Settings settings, int64_t most) const;
+
+ private:
+  const Problem* problem_;
+};
+
+/// With fewer patches along a side, a pretrained model tells little.
+constexpr int64_t kLeastGrid = 4;
+
+}  // namespace vit
