@@ -2,8 +2,9 @@
 channels:
   - conda-forge
 dependencies:
-  - cxx-compiler
-  - cmake >=3.25
+  - gcc 16.*
+  - gxx 16.*
+  - cmake >=4.4
   - ninja
   - libtorch >=2.10 cpu*
   - onednn >=3.7

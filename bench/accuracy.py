@@ -7,11 +7,10 @@ from statistics import mean
 import numpy as np
 
 import fashion_mnist
-from harness import Bench, Measured, require, row, table, verdict
+from harness import BACKBONE, Bench, Measured, require, row, table, verdict
 
 # No recipe was tuned on these.
 SPLIT_SEEDS = (1, 2, 3, 4, 5)
-BACKBONE = "facebook/dinov2-small"
 CLASSIFIER = "google/vit-base-patch16-224"
 
 
@@ -55,43 +54,12 @@ def tutorial(bench: Bench) -> None:
     report("scratch.yaml, five splits", runs, verdict(seconds[False] / mean(run.seconds for run in runs), 5))
 
 
-def default_recipe(bench: Bench) -> None:
-    bench.vit("info", "--ckpt", BACKBONE)  # The download is not timed.
-    table("No flags", "Accuracy", "Time", "Speed")
-    for name, title, target in [("vehicles", "vehicles, five splits", 10), ("grocery", "grocery, val/", 5)]:
-        if not bench.wants(name):
-            continue
-        runs = (
-            five_splits(bench, name)
-            if name == "vehicles"
-            else [bench.vit("train", bench.data / name, "--out", f"{name}-1")]
-        )
-        honesty = bench.vit("eval", "--ckpt", f"{name}-1").result["calibration_error"]
-        ours = report(title, runs, f"calibration error {honesty:.3f} (target 0.05)")
-        if not bench.wants(f"{name} transformers"):
-            continue
-        peer = bench.peer(
-            "peer_training.py", "fine_tune", run=f"{name}-1", classes=runs[0].result["classes"], backbone=BACKBONE
-        ).result
-        scores = f"{peer['accuracy']:.1%} (vit: {runs[0].result['accuracy']:.1%})"
-        row(
-            f"{name}: three epochs in transformers, first split",
-            scores,
-            f"{peer['seconds']:.0f} s",
-            verdict(peer["seconds"] / ours, target),
-        )
-
-
 def fashion(bench: Bench) -> None:
     test = fashion_mnist.export("t10k", range(10_000), bench.work / "fashion-test")
+    images = fashion_mnist.export("train", range(60_000), bench.work / "fashion-60000")
     table("Fashion-MNIST, on its test set", "Accuracy", "Time, with scoring")
-    for title, count, flags in [
-        ("5,000 images, no flags", 5_000, []),
-        ("60,000 images, scratch.yaml, --time-limit 10m", 60_000, ["--config", "scratch.yaml", "--time-limit", "10m"]),
-    ]:
-        if bench.wants(title):
-            images = fashion_mnist.export("train", range(count), bench.work / f"fashion-{count}")
-            report(title, [bench.vit("train", images, "--eval-data", test, *flags)])
+    run = bench.vit("train", images, "--eval-data", test, "--config", "scratch.yaml", "--time-limit", "10m")
+    report("60,000 images, scratch.yaml, --time-limit 10m", [run])
 
 
 def sample_photos(bench: Bench) -> list[Path]:

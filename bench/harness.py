@@ -14,6 +14,7 @@ from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 VIT = Path(os.environ.get("VIT_BUILD", BENCH.parent / "build")) / "vit"
+BACKBONE = "facebook/dinov2-small"
 
 
 @dataclass
@@ -37,6 +38,8 @@ class Bench:
     seconds: float
     only: str
     with_compile: bool
+    device: str
+    seeds: int
 
     def wants(self, name: str) -> bool:
         return re.search(self.only, name) is not None
@@ -44,8 +47,8 @@ class Bench:
     def peak_gflops(self, avx2: bool = False) -> dict[str, float]:
         return self.measure([VIT.parent / "measure_peak", self.threads], avx2).result
 
-    def measure(self, command: Sequence[object], avx2: bool = False, keep_output: bool = True) -> Measured:
-        """Runs a command that prints lines of JSON."""
+    def measure(self, command: Sequence[object], avx2: bool = False, keep_output: bool = True, cache: str | None = None) -> Measured:
+        """Runs a command that prints lines of JSON. It finds features only of earlier ones that named the same `cache`."""
         # CI switches off the telemetry of OpenVINO's tools.
         environment = {**os.environ, "OMP_NUM_THREADS": str(self.threads), "CI": "true"}
         if avx2:
@@ -54,7 +57,8 @@ class Bench:
                 "ATEN_CPU_CAPABILITY": "avx2",
                 "MKL_ENABLE_INSTRUCTIONS": "AVX2",
             }
-        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err, tempfile.TemporaryDirectory() as empty:
+            environment["VIT_CACHE"] = str(self.work / "caches" / cache) if cache else empty
             start = time.perf_counter()
             process = subprocess.Popen(
                 [str(word) for word in command], stdout=out, stderr=err, cwd=self.work, env=environment
@@ -69,9 +73,9 @@ class Bench:
             lines = [json.loads(line) for line in out if line.startswith("{")] if keep_output else []
             return Measured(seconds, usage.ru_maxrss / 1024, lines)
 
-    def vit(self, *arguments: object, avx2: bool = False, keep_output: bool = True) -> Measured:
-        flags = ["--json", "--quiet", "--device", "cpu", "--threads", self.threads]
-        return self.measure([VIT, *arguments, *flags], avx2, keep_output)
+    def vit(self, *arguments: object, avx2: bool = False, keep_output: bool = True, cache: str | None = None) -> Measured:
+        flags = ["--json", "--quiet", "--device", self.device, "--threads", self.threads]
+        return self.measure([VIT, *arguments, *flags], avx2, keep_output, cache)
 
     def peer(self, script: str, job: str, avx2: bool = False, **options: object) -> Measured:
         """Calls the function `job` of `script` in a process of its own, so that its memory is its own too."""

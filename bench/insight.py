@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from accuracy import BACKBONE, CLASSIFIER, sample_photos
-from harness import Bench, require, row, table, verdict
+from accuracy import CLASSIFIER, sample_photos
+from harness import BACKBONE, Bench, require, row, table, verdict
 
 Labelled = list[tuple[Path, str]]
 

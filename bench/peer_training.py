@@ -1,12 +1,13 @@
 """PyTorch's side of the training benchmarks. Its clock starts with the images decoded and in memory."""
 
 import contextlib
+import functools
 import importlib.util
 import io
-import math
 import time
 import zipfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +23,16 @@ from reference_models import EncoderViT, PaddleViT
 
 def read_list(path: Path, classes: list[str], prepare: Callable[[Image.Image], Tensor]) -> tuple[Tensor, Tensor]:
     """The images and labels of a run's train.txt or eval.txt."""
-    images, labels = [], []
-    archives: dict[str, zipfile.ZipFile] = {}
-    for line in path.read_text().splitlines():
-        name, label = line.split("\t")
+    names, labels = zip(*(line.split("\t") for line in path.read_text().splitlines()), strict=True)
+    open_archive = functools.cache(zipfile.ZipFile)
+
+    def load(name: str) -> Tensor:
         archive, inside, entry = name.partition(".zip/")
-        if inside and archive not in archives:
-            archives[archive] = zipfile.ZipFile(archive + ".zip")
-        images.append(prepare(Image.open(io.BytesIO(archives[archive].read(entry)) if inside else name).convert("RGB")))
-        labels.append(classes.index(label))
-    return torch.stack(images), torch.tensor(labels)
+        source = io.BytesIO(open_archive(archive + ".zip").read(entry)) if inside else name
+        return prepare(Image.open(source).convert("RGB"))
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return torch.stack(list(pool.map(load, names))), torch.tensor([classes.index(label) for label in labels])
 
 
 class Learner:
@@ -54,19 +55,11 @@ class Learner:
         self.optimizer.zero_grad()
         return loss.detach()
 
-    def run(
-        self, train: tuple[Tensor, Tensor], held: tuple[Tensor, Tensor], epochs: int, decay: bool
-    ) -> dict[str, float]:
+    def run(self, train: tuple[Tensor, Tensor], held: tuple[Tensor, Tensor], epochs: int) -> dict[str, float]:
         start = time.perf_counter()
-        steps = epochs * math.ceil(len(train[1]) / 32)
-        rate = (
-            (lambda step: min((step + 1) / (0.1 * steps), (steps - step) / (0.9 * steps))) if decay else (lambda _: 1)
-        )
-        schedule = torch.optim.lr_scheduler.LambdaLR(self.optimizer, rate)
         for _ in range(epochs):
             for batch in torch.randperm(len(train[1])).split(32):
                 self.step(train[0][batch], train[1][batch])
-                schedule.step()
         self.model.eval()
         with torch.no_grad():
             guesses = torch.cat([self.logits(images).argmax(1) for images in held[0].split(32)])
@@ -79,22 +72,7 @@ def tutorial(run: str, classes: list[str], saving: bool) -> dict[str, float]:
 
     torch.manual_seed(1024)
     train, held = (read_list(Path(run) / name, classes, prepare) for name in ("train.txt", "eval.txt"))
-    return Learner(PaddleViT(saving=saving), "bf16", 1e-5).run(train, held, epochs=40, decay=False)
-
-
-def fine_tune(run: str, classes: list[str], backbone: str) -> dict[str, float]:
-    """Three epochs of everything, with warm-up and linear decay: transformers' usual recipe."""
-    import transformers
-
-    processor = transformers.AutoImageProcessor.from_pretrained(backbone)
-
-    def prepare(image: Image.Image) -> Tensor:
-        return processor(image, return_tensors="pt").pixel_values[0]
-
-    torch.manual_seed(0)
-    train, held = (read_list(Path(run) / name, classes, prepare) for name in ("train.txt", "eval.txt"))
-    model = transformers.AutoModelForImageClassification.from_pretrained(backbone, num_labels=len(classes)).train()
-    return Learner(model, "bf16", 5e-5, 0.01).run(train, held, epochs=3, decay=True)
+    return Learner(PaddleViT(saving=saving), "bf16", 1e-5).run(train, held, epochs=40)
 
 
 def build(shape: dict[str, Any], classes: int) -> nn.Module:
@@ -170,4 +148,4 @@ def check_checkpoint(run: str, classes: list[str], shape: dict[str, Any]) -> dic
 
 
 if __name__ == "__main__":
-    serve({job.__name__: job for job in (tutorial, fine_tune, steps, from_files, check_checkpoint)})
+    serve({job.__name__: job for job in (tutorial, steps, from_files, check_checkpoint)})

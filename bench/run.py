@@ -11,13 +11,20 @@ import honesty
 import inference
 import insight
 import machines
+import recipe
 import scale
 import training
 from harness import Bench
 
 SECTIONS = {
     "tutorial": accuracy.tutorial,
-    "default": accuracy.default_recipe,
+    "default": recipe.default,
+    "resnet": recipe.resnet,
+    "latency": recipe.latency,
+    "limit": recipe.time_limit,
+    "again": recipe.again,
+    "shots": recipe.shots,
+    "many": recipe.many,
     "fashion": accuracy.fashion,
     "headline": honesty.headline,
     "depths": honesty.bit_depths,
@@ -47,6 +54,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=os.environ.get("VIT_TEST_DATA"), help="by default VIT_TEST_DATA")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=20, help="how long to time each case")
+    parser.add_argument("--device", default="cpu", help="for the sections that train the default recipe")
+    parser.add_argument("--seeds", type=int, default=3, help="for those too")
     parser.add_argument("--only", default="", help="only the rows whose names match this pattern")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes a row")
     parser.add_argument("--work", type=Path, help="keep the runs and files there, not in a temporary folder")
@@ -64,6 +73,8 @@ def main() -> None:
             options.seconds,
             options.only,
             not options.no_compile,
+            options.device,
+            options.seeds,
         )
         for name in sections:
             print(f"\n## {name}", flush=True)

@@ -9,7 +9,7 @@ preprocess:
 adapt:
   enabled: true
   head_epochs: 6
-  passes: 1
+  passes: auto
   patch_share: 0.7
 # The rest is for the fine-tune, which --time-limit or --epochs asks for.
 augment:

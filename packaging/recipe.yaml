@@ -20,7 +20,7 @@ requirements:
     - ${{ compiler('c') }}
     - ${{ compiler('cxx') }}
     - sysroot_${{ target_platform }} 2.28.*
-    - cmake >=3.25
+    - cmake >=4.4
     - ninja
     - git
   host:

@@ -147,7 +147,7 @@ class Parser {
     RuntimeOptions& runtime = request_.load.runtime;
     command.option_defaults()->group("Machine and output");
     command.add_option("--device", runtime.device, "auto, cpu, cuda or cuda:N");
-    command.add_option("--precision", runtime.precision, "auto, fp32, bf16, or int8 for inference");
+    command.add_option("--precision", runtime.precision, "auto, fp32, bf16, fp16 on a GPU, or int8 for inference");
     command.add_option("--threads", runtime.threads, "By default, every CPU that the process may use")
         ->check(CLI::Range(1, 1024).description(""));
     add_output_flags(command);

@@ -120,6 +120,13 @@ Binding patterns(std::vector<std::string>& place) {
           }};
 }
 
+Binding pass_budget(double& place) {
+  return {[&] { return place == 0 ? Json("auto") : Json(place); },
+          [&](const Json& value) {
+            place = is_word(value, "auto") ? 0 : number_of(value, {1, kHuge, "a number of at least 1, or auto"});
+          }};
+}
+
 Binding flip_chance(AugmentSettings& place) {
   return {[&] { return place.flip_is_auto ? Json("auto") : Json(place.flip); },
           [&](const Json& value) {
@@ -345,8 +352,9 @@ void declare(Table& t, TrainSettings& s) {
 void declare(Table& t, AdaptSettings& s) {
   t.section("adapt", Role::recipe);
   t.add("enabled", flag(s.enabled), "Fit a head on frozen features first, and keep a fine-tune only if it is better");
-  t.add("passes", number(s.passes, {1, kHuge, "a number of at least 1"}),
-        "Budget in frozen passes of at most 256 patches, when there is no time limit and `train.epochs` is `auto`");
+  t.add("passes", pass_budget(s.passes),
+        "Budget in frozen passes of at most 256 patches, when there is no time limit and `train.epochs` is `auto`. "
+        "`auto` is 1 on a CPU and 60 on a GPU");
   t.add("blocks", whole_or_auto(s.blocks, 0), "How many of the last blocks to fine-tune");
   t.add("good_enough", number(s.good_enough, kZeroToOne),
         "Cross-validated accuracy above which no fine-tune is tried, unless `train.epochs` is given");

@@ -180,7 +180,7 @@ struct TrainSettings {
 
 struct AdaptSettings {
   bool enabled = false;
-  double passes = 5;
+  double passes = 5;  ///< 0 for `auto`.
   AutoOr blocks = kAuto;
   double good_enough = 0.98;
   bool reuse_activations = true;

@@ -37,9 +37,9 @@ bool can_validate(const Problem& problem, const Settings& settings) {
 }
 
 /// The head of one candidate, and the model that it leaves.
-class Head {
+class CandidateHead {
  public:
-  Head(const Problem& problem, const Probed& probed)
+  CandidateHead(const Problem& problem, const Probed& probed)
       : problem_(&problem), probed_(&probed), model_(&probed.candidate->model()), settings_(&probed.candidate->settings()) {}
 
   /// Trains the last block too, where that can gain. Otherwise the head is linear.
@@ -76,7 +76,7 @@ class Head {
            can_validate(*problem_, *settings_) && has_time;
   }
 
-  /// The baseline's weights are set by whoever knows the model's state.
+  /// Fitted without the images that it holds out. The model stays as it is.
   std::pair<LinearHead, Baseline> linear_baseline() const {
     std::vector<Sample> rest = problem_->data.train;
     Baseline baseline{hold_out(rest, *settings_)};
@@ -200,7 +200,7 @@ TrainResult adapt(const Problem& problem, const InputPlan& input, RunWriter& wri
   tell_of(problem, probed);
   outcome.cross_validated_score = probed.choice.score;
   if (probed.choice.score) outcome.observations.note(0, "holdout_", {{problem.objective.figure_name(), *probed.choice.score}});
-  Head head(problem, probed);
+  CandidateHead head(problem, probed);
   head.fit();
   outcome.calibration = head.calibration();
 

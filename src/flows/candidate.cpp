@@ -19,6 +19,7 @@ Candidate::Candidate(const Settings& settings, const std::optional<Checkpoint>& 
                      int64_t image_bytes, const TrainingContext& context)
     : settings_(settings),
       token_bytes_(token_bytes(settings.model, context.machine.precision)),
+      token_room_(room_for_tokens(settings, context.machine)),
       model_(make_model(settings, pretrained, task, context.device())),
       image_cache_(image_bytes),
       images_(settings_, image_cache_, context),
@@ -31,7 +32,7 @@ std::span<const Sample> Candidate::to_tune_on(std::span<const Sample> samples) c
 
 Tensor Candidate::features_and_tokens(std::span<const Sample> samples, const std::string& stage) {
   const int64_t wanted = std::ssize(to_tune_on(samples));
-  return frozen_.features(samples, {std::min(wanted, (settings_.data.cache_mb << 20) / token_bytes_), wanted}, stage);
+  return frozen_.features(samples, {std::min(wanted, token_room_ / token_bytes_), wanted}, stage);
 }
 
 std::unique_ptr<Candidate> survey_candidate(Settings settings, const std::optional<Checkpoint>& pretrained,

@@ -33,6 +33,7 @@ class Candidate {
  private:
   Settings settings_;
   int64_t token_bytes_;
+  int64_t token_room_;
   Model model_;
   ImageCache image_cache_;
   ImageLoader images_;

@@ -16,6 +16,9 @@ constexpr int64_t kUnboundedEpochs = 10'000;
 constexpr int64_t kMicroBatchBytes = int64_t{128} << 20;
 constexpr int64_t kMicroBatchTokens = 4096;
 
+/// A GPU takes about as long for so many passes as a CPU does for one.
+constexpr double kPassesOnGpu = 60;
+
 /// A trained block costs its forward pass and twice that backward.
 constexpr double kTrainingCost = 3;
 /// A last block that serves the class token alone costs about a tenth of another.
@@ -37,8 +40,6 @@ constexpr double kLeastTrainShare = 0.02;
 
 double ratio(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
 
-int64_t product_bytes(const Machine& machine) { return machine.precision == Precision::bf16 ? 2 : 4; }
-
 /// A large set has steps to spare, and is not learned by heart once its augmentation fades.
 void fit_to_set_size(int64_t images, Settings& settings) {
   if (settings.train.batch_size == kAuto)
@@ -52,7 +53,7 @@ int64_t choose_micro_batch(const Settings& settings, int64_t trained_blocks, con
   const ModelSettings& s = settings.model;
   const int64_t tokens = layout_of(s).tokens();
   const int64_t bytes_per_token =
-      8 * s.embed_dim + product_bytes(machine) * (4 * s.embed_dim + s.hidden_dim() + s.num_heads * tokens);
+      8 * s.embed_dim + bytes_of(machine.precision) * (4 * s.embed_dim + s.hidden_dim() + s.num_heads * tokens);
   const int64_t whole_blocks = trained_blocks - (s.pool == Pool::class_token ? 1 : 0);
   const int64_t most_tokens =
       std::min(kMicroBatchTokens, kMicroBatchBytes / std::max<int64_t>(1, whole_blocks * bytes_per_token));
@@ -70,7 +71,7 @@ class Budget {
  public:
   Budget(const Settings& settings, const Situation& situation)
       : settings_(&settings), layout_(layout_of(settings.model)), images_(situation.train_images) {
-    room_ = (settings.data.cache_mb << 20) / token_bytes(settings.model, situation.machine.precision);
+    room_ = room_for_tokens(settings, situation.machine) / token_bytes(settings.model, situation.machine.precision);
     // Pixels beyond the usual come out of the budget.
     passes_ = settings.adapt.passes * std::min(1.0, std::pow(ratio(kUsualGrid, layout_.rows), 2));
     if (settings.train.time_limit.value > 0 && !situation.resuming) passes_ = passes_in_time_left(settings, situation);
@@ -185,6 +186,7 @@ Plan plan_training(Settings settings, const Situation& situation) {
             .scoring_cost = 0.4};  // A forward pass is a third of a step, and it must read the images too.
   int64_t frozen_blocks = settings.train.freeze_blocks;
   if (settings.adapt.enabled) {
+    if (settings.adapt.passes == 0) settings.adapt.passes = situation.machine.gpu ? kPassesOnGpu : 1;
     const Budget budget(settings, situation);
     const int64_t blocks = choose_blocks(settings, budget, situation);
     frozen_blocks = settings.model.depth - blocks;

@@ -17,7 +17,7 @@ std::string describe_hardware(const TrainingContext& context) {
   return fmt::format("{}, {}, {}{} thread{}, {}", machine.device_name(), machine.precision_name(),
                      processes > 1 ? fmt::format("{} processes of ", processes) : "", machine.threads,
                      machine.threads == 1 ? "" : "s",
-                     machine.gpu ? "ATen" : fmt::format("tuned kernels ({})", kernels::vector_target()));
+                     machine.gpu ? "CUDA" : fmt::format("tuned kernels ({})", kernels::vector_target()));
 }
 
 }  // namespace
@@ -39,8 +39,8 @@ void read_and_split(const Problem& problem, const Settings& settings, ImageCache
 double seconds_per_image(const Model& model, int64_t per_thread, const std::function<Image(int64_t)>& load,
                          const TrainingContext& context) {
   const Encoder encoder = model.encoders(context.pass()).features;
-  extract(encoder, {1, load});  // This packs the weights.
   const int64_t images = per_thread * context.machine.threads;
+  extract(encoder, {context.machine.gpu ? images : 1, load});  // This packs the weights, or loads a GPU's kernels.
   const Stopwatch watch;
   extract(encoder, {images, load});
   return context.ranks.broadcast(watch.seconds() / static_cast<double>(images * context.ranks.count()));

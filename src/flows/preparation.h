@@ -2,6 +2,7 @@
 
 #include "flows/problem.h"
 #include "flows/run_writer.h"
+#include "train/image_loader.h"
 
 // What comes before the training, in every flow.
 
@@ -17,7 +18,7 @@ double seconds_per_image(const Model& model, int64_t per_thread, const std::func
 /// As of now. It points at the model and the images.
 Situation situation_of(const Problem& problem, const Model& model, const ImageLoader& images);
 
-/// Logs what is about to be trained on, and where. Under several processes, it checks that they agree.
+/// Logs what is about to be trained on, and where.
 void announce(const Problem& problem, const Model& model, const fs::path& run);
 
 RunHeading heading_of(const Problem& problem, const Settings& settings, const fs::path& run, const std::string& command);

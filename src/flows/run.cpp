@@ -25,7 +25,8 @@ Machine machine_for_all(const RuntimeOptions& options, const Ranks& ranks, const
     fail<UsageError>("--precision int8 is for eval, predict and embed, not for training");
   if (ranks.on_any(!machine.gpu) && machine.gpu)
     fail<UsageError>("some of the processes have a GPU and some do not; add --device cpu");
-  if (ranks.on_any(machine.precision == Precision::fp32)) machine.precision = Precision::fp32;
+  if (ranks.on_any(machine.precision != ranks.broadcast(machine.precision))) machine.precision = Precision::fp32;
+  machine.gpu_room = ranks.broadcast(machine.gpu_room);
   ranks.sums_on(machine.gpu.value_or(-1));  // Whatever keeps the GPUs from talking is better known now.
   return machine;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/model.h"
 #include "flows/plan.h"
 #include "flows/training_data.h"
 #include "report/run_report.h"

@@ -3,6 +3,7 @@
 #include "flows/early_stopping.h"
 #include "flows/run_writer.h"
 #include "flows/time_limit.h"
+#include "train/image_loader.h"
 #include "train/loop.h"
 
 namespace vit {

@@ -33,13 +33,6 @@ class Nccl : public Sums {
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
     check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming));
   }
-  Nccl(const Nccl&) = delete;
-  Nccl& operator=(const Nccl&) = delete;
-  ~Nccl() override {
-    ncclCommAbort(ring_);  // Unlike ncclCommDestroy, it does not wait for processes that may be gone.
-    cudaEventDestroy(event_);
-    cudaStreamDestroy(stream_);
-  }
 
   void start(std::span<float> values) override {
     order(cudaStreamLegacy, stream_);

@@ -6,6 +6,11 @@
 
 namespace vit::ops {
 
+at::ScalarType type_of(Precision precision) {
+  if (precision == Precision::fp16) return at::kHalf;
+  return precision == Precision::bf16 ? at::kBFloat16 : at::kFloat;
+}
+
 Tensor Weights::concatenate(const std::vector<Tensor>& parts, int64_t axis) { return at::cat(parts, axis); }
 
 Tensor Weights::pad(const Tensor& tensor, int64_t axis, int64_t before, int64_t after) {

@@ -1,9 +1,11 @@
 #include "ops/device.h"
 
 #include <ATen/ATen.h>
+#include <ATen/DeviceAccelerator.h>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "ops/cuda_calls.h"
 
 namespace vit {
 namespace {
@@ -21,16 +23,10 @@ bool is_usable(c10::Device gpu, bool required, const Log& log) {
   }
 }
 
-/// Older cards emulate bf16, slowly. LibTorch's CPU headers cannot ask a card for its generation, but its flash
-/// attention runs on the same cards as native bf16: Ampere and later.
-bool multiplies_bf16(c10::Device gpu) {
-  try {
-    const at::Tensor heads = at::zeros({1, 1, 8, 64}, at::device(gpu).dtype(at::kBFloat16));
-    at::_scaled_dot_product_flash_attention(heads, heads, heads);
-    return true;
-  } catch (const c10::Error&) {
-    return false;
-  }
+/// Older cards emulate the narrow types, slowly: bf16 came with Ampere, and fast fp16 with Volta.
+Precision fastest_precision(int generation) {
+  if (generation >= 8) return Precision::bf16;
+  return generation == 7 ? Precision::fp16 : Precision::fp32;
 }
 
 }  // namespace
@@ -42,7 +38,12 @@ std::optional<Gpu> find_gpu(const GpuRequest& request, int local_rank, const Log
   const c10::Device gpu = device_of({.gpu = index});
   if (!is_usable(gpu, request.required, log)) return std::nullopt;
   at::globalContext().setAllowTF32CuDNN(false);  // fp32 means fp32.
-  return Gpu{index, multiplies_bf16(gpu)};
+  // cuDNN's attention plans anew for each shape, and some versions are wrong for a single query.
+  at::globalContext().setSDPUseCuDNN(false);
+  at::accelerator::setDeviceIndex(gpu.index());
+  const auto [free, total] = at::accelerator::getMemoryInfo(gpu.index());
+  // The rest is for the model and its activations. Only a card that is half full already gives less.
+  return Gpu{index, fastest_precision(cuda::generation_of(gpu)), static_cast<int64_t>(std::min(total / 4, free / 2))};
 }
 
 c10::Device device_of(const Machine& machine) {

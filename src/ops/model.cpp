@@ -80,7 +80,7 @@ Encoders Model::encoders(const ops::Pass& pass) const {
   const auto encoder = [&](int64_t width, auto stage) {
     const auto encode = [this, pass, stage](std::span<const Image> images, std::span<const int64_t> /*indices*/) {
       const at::NoGradGuard no_grad;
-      const Tensor pixels = to_device(stack_images(images), device());
+      const Tensor pixels = stack_images(images, device());
       return array_of(with_forward(pass, [&](const auto& forward) { return stage(forward, pixels); }));
     };
     return Encoder{width, workload(), encode};

@@ -47,12 +47,14 @@ class Model {
   /// Returns use(forward), on the backend that suits the device and the pass.
   template <class Use>
   auto with_forward(const ops::Pass& pass, const Use& use, const Observer& observer = {}) const {
-    if (is_tuned(device(), pass)) {
+    const ops::BackendKind kind = backend_for(device(), pass);
+    if (kind == ops::BackendKind::tuned) {
       ops::Tuned backend(weights_, pass);
       return use(Forward(architecture_, backend, observer));
     }
-    ops::Plain backend(weights_, pass);
-    return use(Forward(architecture_, backend, observer));
+    const auto backend = kind == ops::BackendKind::cuda ? std::make_unique<ops::Cuda>(weights_, pass)
+                                                        : std::make_unique<ops::Plain>(weights_, pass);
+    return use(Forward(architecture_, *backend, observer));
   }
 
   Tensor outputs(const Inputs& inputs, const ops::Pass& pass, const Observer& observer = {}) const;

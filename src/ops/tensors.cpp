@@ -34,12 +34,12 @@ Tensor to_device(const Tensor& tensor, c10::Device device) {
   return (device.is_cuda() ? tensor.pin_memory() : tensor).to(device, /*non_blocking=*/true);
 }
 
-Tensor stack_images(std::span<const Image> images) {
+Tensor stack_images(std::span<const Image> images, c10::Device device) {
   const Image& first = images.front();
-  Tensor stack = at::empty({std::ssize(images), first.height, first.width, first.channels}, at::kByte);
+  Tensor stack = at::empty({std::ssize(images), first.height, first.width, first.channels}, at::dtype(at::kByte).pinned_memory(device.is_cuda()));
   auto* to = stack.data_ptr<uint8_t>();
   parallel_for(std::ssize(images), [&](int64_t i) { std::ranges::copy(images[i].bytes(), to + i * first.size()); });
-  return stack;
+  return to_device(stack, device);
 }
 
 Image image_in(const Tensor& stack, int64_t index) {

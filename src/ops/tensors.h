@@ -28,7 +28,7 @@ Arrays snapshot(const StateDict& tensors);
 Tensor to_device(const Tensor& tensor, c10::Device device);
 
 /// uint8 [images, height, width, channels].
-Tensor stack_images(std::span<const Image> images);
+Tensor stack_images(std::span<const Image> images, c10::Device device = at::kCPU);
 
 /// A view of one image of such a stack, which must outlive it.
 Image image_in(const Tensor& stack, int64_t index);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/context.h"
 #include "predict/predictor.h"
 #include "vit/classifier.h"
 

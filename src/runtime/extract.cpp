@@ -1,6 +1,7 @@
 #include "runtime/extract.h"
 
 #include <algorithm>
+#include <future>
 
 #include "vit/error.h"
 
@@ -10,6 +11,20 @@ namespace {
 /// Enough that a layer's weights, once fetched, serve several tiles.
 constexpr int64_t kCpuGroupTokens = 800;
 constexpr int64_t kGpuGroupTokens = 32768;
+
+void load_ahead(int64_t count, int64_t groups, const LoadGroup& load) {
+  if (groups == 0) return;
+  auto work = load(part_of(count, groups, 0));
+  for (int64_t i = 1; i < groups; ++i) {
+    auto next = std::async(std::launch::async, [&, threads = thread_count()] {
+      const ThreadLimit limit(threads);
+      return load(part_of(count, groups, i));
+    });
+    work();
+    work = next.get();
+  }
+  work();
+}
 
 }  // namespace
 
@@ -30,27 +45,24 @@ Extracted extract(const Encoder& encoder, const Pictures& pictures) {
       if (images[i].pixels) indices.push_back(group.first + i);
     }
     std::erase_if(images, [](const Image& image) { return !image.pixels; });
-    const Array encoded = images.empty() ? Array() : encoder.encode(images, indices);
-    for (int64_t i = 0; i < std::ssize(indices); ++i)
-      std::ranges::copy(encoded.row(i), &rows[indices[i] * encoder.width]);
-    
+    return [&, images = std::move(images), indices = std::move(indices)] {
+      const Array encoded = images.empty() ? Array() : encoder.encode(images, indices);
+      for (int64_t i = 0; i < std::ssize(indices); ++i)
+        std::ranges::copy(encoded.row(i), &rows[indices[i] * encoder.width]);
+    };
   });
   return {{{pictures.count, encoder.width}, std::move(rows)}, std::move(errors)};
 }
 
-void for_each_group(const Workload& workload, int64_t count, const std::function<void(Range)>& work) {
-  if (workload.on_gpu) {
-    const int64_t groups = ceil_div(count, std::max<int64_t>(1, kGpuGroupTokens / workload.tokens));
-    for (int64_t i = 0; i < groups; ++i) work(part_of(count, groups, i));
-    return;
-  }
+void for_each_group(const Workload& workload, int64_t count, const LoadGroup& load) {
+  if (workload.on_gpu) return load_ahead(count, ceil_div(count, std::max<int64_t>(1, kGpuGroupTokens / workload.tokens)), load);
   // The first group has every thread, and leaves a number of images that shares out evenly.
   const int64_t threads = available_threads();
   const int64_t first = std::min(count, (count + threads - 1) % threads + 1);
-  if (first > 0) work({0, first});
+  if (first > 0) load({0, first})();
   const int64_t rest = count - first;
   const int64_t size = std::max<int64_t>(1, std::min(kCpuGroupTokens / workload.tokens, rest / (4 * threads)));
-  parallel_ranges(rest, size, [&](Range group) { work({first + group.first, group.count}); });
+  parallel_ranges(rest, size, [&](Range group) { load({first + group.first, group.count})(); });
 }
 
 }  // namespace vit

@@ -1,6 +1,5 @@
 #pragma once
 
-
 #include "base/parallel.h"
 #include "image/image.h"
 #include "weights/array.h"
@@ -42,8 +41,11 @@ struct Extracted {
 
 Extracted extract(const Encoder& encoder, const Pictures& pictures);
 
-/// Calls work(group) for groups that cover `count` images. On a CPU each thread takes its own groups through
-/// everything, so that one thread's decoding overlaps another's model and no step waits for a slower thread.
-void for_each_group(const Workload& workload, int64_t count, const std::function<void(Range)>& work);
+/// Reads a group's pictures, and returns the rest of its work: that of the model.
+using LoadGroup = std::function<std::move_only_function<void()>(Range)>;
+
+/// Works through groups that cover `count` images, so that decoding overlaps the model. On a CPU each thread takes its
+/// own groups through both, and no step waits for a slower thread. A GPU works on one group while the next is loaded.
+void for_each_group(const Workload& workload, int64_t count, const LoadGroup& load);
 
 }  // namespace vit

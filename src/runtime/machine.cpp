@@ -11,7 +11,7 @@
 namespace vit {
 namespace {
 
-constexpr std::array kPrecisionNames{"fp32", "bf16", "int8"};
+constexpr std::array kPrecisionNames{"fp32", "bf16", "int8", "fp16"};
 constexpr int kMostThreads = 1024;
 constexpr int64_t kMostGpus = 128;
 
@@ -41,6 +41,8 @@ std::optional<Gpu> choose_gpu(const std::string& name, bool wants_int8, const Fi
   return gpu;
 }
 
+Precision fastest_on_cpu() { return kernels::has_native_bf16() ? Precision::bf16 : Precision::fp32; }
+
 }  // namespace
 
 kernels::Type compute_type(Precision precision) {
@@ -59,13 +61,18 @@ Machine choose_machine(const RuntimeOptions& options, const FindGpu& find_gpu, c
 
   const std::optional<Precision> asked = parse_precision(lowercase(options.precision));
   const std::optional<Gpu> gpu = choose_gpu(lowercase(options.device), asked == Precision::int8, find_gpu);
-  Machine machine{.precision = asked.value_or(Precision::bf16),
+  const Precision fastest = gpu ? gpu->fastest : fastest_on_cpu();
+  Machine machine{.precision = asked.value_or(fastest),
                   .threads = options.threads > 0 ? options.threads : usable_cpus(sharing_cpus)};
-  if (gpu) machine.gpu = gpu->index;
-  const bool has_bf16 = gpu ? gpu->has_bf16 : kernels::has_native_bf16();
-  if (machine.precision == Precision::bf16 && !has_bf16) {
-    if (asked) log.warn("this processor has no bf16 arithmetic, so it uses fp32, which is much faster there");
-    machine.precision = Precision::fp32;
+  if (gpu) {
+    machine.gpu = gpu->index;
+    machine.gpu_room = gpu->room;
+  }
+  const bool lacks_bf16 = asked == Precision::bf16 && fastest != Precision::bf16;
+  if (lacks_bf16 || (asked == Precision::fp16 && !gpu)) {
+    machine.precision = fastest;
+    log.warn("this processor has no {} arithmetic, so it uses {}, which is much faster there",
+             lowercase(options.precision), machine.precision_name());
   }
   return machine;
 }

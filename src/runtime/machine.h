@@ -8,7 +8,11 @@
 namespace vit {
 
 /// Of the matrix products. int8 is for the blocks' matrices, when predicting on a CPU; the rest is then as for `auto`.
-enum class Precision : uint8_t { fp32, bf16, int8 };
+/// fp16 is for GPUs that lack bf16.
+enum class Precision : uint8_t { fp32, bf16, int8, fp16 };
+
+/// Of one number in a product that is not int8.
+constexpr int64_t bytes_of(Precision precision) { return precision == Precision::fp32 ? 4 : 2; }
 
 /// What a CPU's products that are not int8 take.
 kernels::Type compute_type(Precision precision);
@@ -18,6 +22,7 @@ struct Machine {
   std::optional<int> gpu;
   Precision precision = Precision::fp32;
   int threads = 1;
+  int64_t gpu_room = 0;  ///< Bytes that may be filled with images or tokens there.
 
   std::string device_name() const;
   const char* precision_name() const;
@@ -30,7 +35,8 @@ struct GpuRequest {
 
 struct Gpu {
   int index = 0;
-  bool has_bf16 = false;
+  Precision fastest = Precision::fp32;
+  int64_t room = 0;
 };
 
 /// Gives nothing if there is no such GPU.

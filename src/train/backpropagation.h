@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/replay.h"
 #include "train/context.h"
 #include "train/gradients.h"
 #include "train/loader.h"
@@ -23,16 +24,19 @@ class Backpropagation {
                   const TrainingContext& context)
       : objective_(&objective), settings_(&settings), context_(&context), micro_batch_(micro_batch) {}
 
-  /// Returns `totals` [3] with the examples' loss, their figure and their number added.
-  Tensor run(const Model& model, const StepExamples& examples, Gradients& gradients, const Tensor& totals);
+  /// Adds the examples' loss, their figure and their number to `totals` [3]. All but the examples must be the same
+  /// in every call.
+  void run(const Model& model, const StepExamples& examples, Gradients& gradients, const Tensor& totals);
 
  private:
-  Tensor run_in_parts(const Model& model, const StepExamples& examples, Gradients& gradients, Tensor totals) const;
+  /// `tensors` are on the device: the inputs and the targets; and if they are mixed, the partners' targets and the share.
+  Tensor run_in_parts(const Model& model, const StepExamples& examples, std::span<const Tensor> tensors, Gradients& gradients) const;
 
   const Objective* objective_;
   const TrainSettings* settings_;
   const TrainingContext* context_;
   int64_t micro_batch_;  // It shrinks if a GPU runs out of memory.
+  ops::Replay replay_;
 };
 
 }  // namespace vit

@@ -14,7 +14,7 @@ namespace {
 /// Tokens in fp32 are large, so a set that needs more than this for them is scored from its files each time.
 constexpr int64_t kMostExactBytes = int64_t{512} << 20;
 
-/// Those of `count` for which recall(i) is false, in order.
+/// The rows for which recall(i) is false, in order.
 std::vector<int64_t> not_recalled(Range rows, const std::function<bool(int64_t)>& recall) {
   std::vector<int64_t> missing(rows.count);
   parallel_for(rows.count, [&](int64_t i) { missing[i] = recall(rows.first + i) ? -1 : rows.first + i; });
@@ -25,7 +25,11 @@ std::vector<int64_t> not_recalled(Range rows, const std::function<bool(int64_t)>
 }  // namespace
 
 int64_t token_bytes(const ModelSettings& model, Precision precision) {
-  return layout_of(model).tokens() * model.embed_dim * (precision == Precision::bf16 ? 2 : 4);
+  return layout_of(model).tokens() * model.embed_dim * bytes_of(precision);
+}
+
+int64_t room_for_tokens(const Settings& settings, const Machine& machine) {
+  return machine.gpu ? machine.gpu_room : settings.data.cache_mb << 20;
 }
 
 FrozenBlocks::FrozenBlocks(const Model& model, const ImageLoader& images, int64_t count,
@@ -34,7 +38,7 @@ FrozenBlocks::FrozenBlocks(const Model& model, const ImageLoader& images, int64_
       images_(&images),
       context_(&context),
       count_(count),
-      type_(context.machine.precision == Precision::bf16 ? at::kBFloat16 : at::kFloat),
+      type_(ops::type_of(context.machine.precision)),
       identity_(!cache ? 0
                        : identity_of_features(model.architecture(), arrays_of(model.state_dict()), images.preprocessor(),
                                               [&](const Image& image) {
@@ -68,7 +72,7 @@ void FrozenBlocks::pass(std::span<const Sample> samples, Room room, const std::s
   const int64_t total = std::ssize(samples);
   const Range own = context_->ranks.share_of(total);
   Tensor features = at::empty({total, model_->architecture().settings.feature_dim()});
-  const Tensor tokens = room_for_tokens(room.in_memory, type_);
+  const Tensor tokens = empty_tokens(room.in_memory, type_);
   const std::vector<int64_t> missing = not_recalled(own, [&](int64_t i) {
     return kept_features_.get(samples[i].hash, features[i].data_ptr()) &&
            (i >= room.in_memory || kept_tokens_.get(samples[i].hash, tokens[i].data_ptr()));
@@ -77,17 +81,18 @@ void FrozenBlocks::pass(std::span<const Sample> samples, Room room, const std::s
   StageProgress progress(*context_, stage, std::ssize(missing));
   for_each_group(model_->workload(), std::ssize(missing), [&](Range group) {
     const auto rows = std::span(missing).subspan(group.first, group.count);
-    const Tensor new_tokens = through_frozen_blocks(samples, rows);
-    const Tensor new_features = through_other_blocks(new_tokens);
-    const Tensor lowered = new_tokens.to(type_);
-    for (int64_t k = 0; k < group.count; ++k) {
-      const int64_t i = rows[k];
-      features[i].copy_(new_features[k]);
-      if (i < room.in_memory) tokens[i].copy_(lowered[k]);
-      if (i < room.on_disk) kept_tokens_.put(samples[i].hash, lowered[k].data_ptr());
-      kept_features_.put(samples[i].hash, features[i].data_ptr());
-    }
-    progress.advance(group.count);
+    return [&, rows, images = images_of(samples, rows)] {
+      const Tensor new_tokens = through_frozen_blocks(images);
+      const Tensor new_features = through_other_blocks(new_tokens);
+      const Tensor lowered = new_tokens.to(type_);
+      for (const auto [k, i] : std::views::enumerate(rows)) {
+        features[i].copy_(new_features[k]);
+        if (i < room.in_memory) tokens[i].copy_(lowered[k]);
+        if (i < room.on_disk) kept_tokens_.put(samples[i].hash, lowered[k].data_ptr());
+        kept_features_.put(samples[i].hash, features[i].data_ptr());
+      }
+      progress.advance(std::ssize(rows));
+    };
   });
 
   features = gathered(features, total, context_->ranks);
@@ -98,29 +103,35 @@ void FrozenBlocks::pass(std::span<const Sample> samples, Room room, const std::s
   }
 }
 
-Tensor FrozenBlocks::tokens_of(const Sample& sample) const {
-  if (const auto found = tokens_.find(sample.hash); found != tokens_.end()) return found->second;
-  if (Tensor tokens = room_for_tokens(1, type_)[0]; kept_tokens_.get(sample.hash, tokens.data_ptr())) return tokens;
-  const Image image = images_->plain_image(sample);
-  return through_frozen_blocks({&image, 1}).to(type_)[0];
+std::vector<Tensor> FrozenBlocks::tokens_of(std::span<const Sample> samples) const {
+  std::vector<Tensor> tokens(samples.size());
+  const std::vector<int64_t> missing = not_recalled({0, std::ssize(samples)}, [&](int64_t i) {
+    const auto found = tokens_.find(samples[i].hash);
+    tokens[i] = found != tokens_.end() ? found->second : empty_tokens(1, type_)[0];
+    return found != tokens_.end() || kept_tokens_.get(samples[i].hash, tokens[i].data_ptr());
+  });
+  for_each_group(model_->workload(), std::ssize(missing), [&](Range group) {
+    const auto rows = std::span(missing).subspan(group.first, group.count);
+    return [&, rows, images = images_of(samples, rows)] {
+      const Tensor made = through_frozen_blocks(images).to(type_);
+      for (const auto [k, i] : std::views::enumerate(rows)) tokens[i] = made[k];
+    };
+  });
+  return tokens;
 }
 
 Tensor FrozenBlocks::rough_outputs(const Model& trained, std::span<const Sample> samples) const {
-  return outputs(trained, samples, [&](std::span<const Sample> group) {
-    std::vector<Tensor> tokens;
-    for (const Sample& sample : group) tokens.push_back(tokens_of(sample));
-    return at::stack(tokens);
-  });
+  return outputs(trained, samples, [&](std::span<const Sample> group) { return at::stack(tokens_of(group)); });
 }
 
 Tensor FrozenBlocks::exact_outputs(std::span<const Sample> samples) {
   const int64_t bytes = std::ssize(samples) * token_bytes(model_->architecture().settings, Precision::fp32);
   if (!kept_exact_tokens_.is_kept() || bytes > kMostExactBytes) return images_->outputs(*model_, samples);
   return outputs(*model_, samples, [&](std::span<const Sample> group) {
-    Tensor tokens = room_for_tokens(std::ssize(group), at::kFloat);
+    Tensor tokens = empty_tokens(std::ssize(group), at::kFloat);
     const std::vector<int64_t> missing = not_recalled(
         {0, std::ssize(group)}, [&](int64_t i) { return kept_exact_tokens_.get(group[i].hash, tokens[i].data_ptr()); });
-    if (!missing.empty()) tokens.index_copy_(0, at::tensor(missing), through_frozen_blocks(group, missing));
+    if (!missing.empty()) tokens.index_copy_(0, at::tensor(missing), through_frozen_blocks(images_of(group, missing)));
     for (const int64_t i : missing) kept_exact_tokens_.put(group[i].hash, tokens[i].data_ptr());
     return tokens;
   });
@@ -131,30 +142,32 @@ Tensor FrozenBlocks::outputs(const Model& trained, std::span<const Sample> sampl
   const Tensor rows = at::empty({std::ssize(samples), trained.architecture().outputs}, at::device(trained.device()));
   const Range own = context_->ranks.share_of(std::ssize(samples));
   for_each_group(trained.workload(), own.count, [&](Range part) {
-    const at::NoGradGuard no_grad;
-    const auto [first, count] = within(own, part);
-    const Inputs inputs{tokens_of_group(samples.subspan(first, count)), trained.architecture().layout(), count_};
-    rows.narrow(0, first, count).copy_(trained.outputs(inputs, context_->pass()));
+    return [&, group = within(own, part)] {
+      const at::NoGradGuard no_grad;
+      const auto [first, count] = group;
+      const Inputs inputs{tokens_of_group(samples.subspan(first, count)), trained.architecture().layout(), count_};
+      rows.narrow(0, first, count).copy_(trained.outputs(inputs, context_->pass()));
+    };
   });
   return gathered(rows, std::ssize(samples), context_->ranks);
 }
 
-Tensor FrozenBlocks::room_for_tokens(int64_t images, at::ScalarType type) const {
+Tensor FrozenBlocks::empty_tokens(int64_t images, at::ScalarType type) const {
   const Architecture& model = model_->architecture();
   return at::empty({images, model.layout().tokens(), model.settings.embed_dim}, at::device(model_->device()).dtype(type));
 }
 
 Tensor FrozenBlocks::through_frozen_blocks(std::span<const Image> images) const {
   const at::NoGradGuard no_grad;
-  const Tensor pixels = to_device(stack_images(images), model_->device());
+  const Tensor pixels = stack_images(images, model_->device());
   return model_->with_forward(context_->pass(),
                               [&](const auto& forward) { return forward.blocks(forward.embed(pixels), 0, count_).values; });
 }
 
-Tensor FrozenBlocks::through_frozen_blocks(std::span<const Sample> samples, std::span<const int64_t> rows) const {
+std::vector<Image> FrozenBlocks::images_of(std::span<const Sample> samples, std::span<const int64_t> rows) const {
   std::vector<Image> images(rows.size());
   parallel_for(std::ssize(rows), [&](int64_t i) { images[i] = images_->plain_image(samples[rows[i]]); });
-  return through_frozen_blocks(images);
+  return images;
 }
 
 /// On a CPU each image goes alone, as in the runtime, so that its features do not depend on the images beside it.

@@ -29,8 +29,8 @@ class FrozenBlocks {
 
   void forget_tokens() { tokens_.clear(); }
 
-  /// [tokens, width], in the precision of the products.
-  Tensor tokens_of(const Sample& sample) const;
+  /// Each [tokens, width], in the precision of the products.
+  std::vector<Tensor> tokens_of(std::span<const Sample> samples) const;
 
   /// From those tokens. `trained` has the same frozen blocks.
   Tensor rough_outputs(const Model& trained, std::span<const Sample> samples) const;
@@ -39,9 +39,9 @@ class FrozenBlocks {
   Tensor exact_outputs(std::span<const Sample> samples);
 
  private:
-  Tensor room_for_tokens(int64_t images, at::ScalarType type) const;
+  Tensor empty_tokens(int64_t images, at::ScalarType type) const;
   Tensor through_frozen_blocks(std::span<const Image> images) const;
-  Tensor through_frozen_blocks(std::span<const Sample> samples, std::span<const int64_t> rows) const;
+  std::vector<Image> images_of(std::span<const Sample> samples, std::span<const int64_t> rows) const;
   Tensor through_other_blocks(const Tensor& tokens) const;
   Tensor outputs(const Model& trained, std::span<const Sample> samples,
                  const std::function<Tensor(std::span<const Sample>)>& tokens_of_group) const;
@@ -63,5 +63,7 @@ class FrozenBlocks {
 
 /// What one image's tokens take, as FrozenBlocks keeps them.
 int64_t token_bytes(const ModelSettings& model, Precision precision);
+/// The bytes of tokens that may be kept in memory: the GPU's, if there is one.
+int64_t room_for_tokens(const Settings& settings, const Machine& machine);
 
 }  // namespace vit

@@ -11,13 +11,18 @@ constexpr int64_t kAlignment = 64;
 /// Smaller transfers spend their time on latency.
 constexpr int64_t kFewestInBucket = int64_t{1} << 18;
 
+constexpr double kFirstLossScale = 1024;
+/// The scale doubles over so many steps without an overflow.
+constexpr double kStepsToDouble = 500;
+
 }  // namespace
 
-Gradients::Gradients(const Model& model, const Ranks& ranks) : sums_(ranks.sums_on(model.device().index())) {
+Gradients::Gradients(const Model& model, const Ranks& ranks, Precision precision) : sums_(ranks.sums_on(model.device().index())) {
   const std::vector<ParameterId> trained = model.trained_parameters();
   int64_t size = 0;
   for (const ParameterId id : trained) size += round_up(model.tensor(id).numel(), kAlignment);
   buffer_ = at::zeros({size}, at::device(model.device()));
+  if (precision == Precision::fp16) loss_scale_ = at::full({}, kFirstLossScale, buffer_.options());
 
   int64_t offset = 0;
   for (const ParameterId id : trained | std::views::reverse) {
@@ -44,6 +49,14 @@ void Gradients::finish() {
   done_from(0);
   if (shared()) sums_->finish();
   started_ = 0;
+  if (loss_scale_.defined()) unscale();
+}
+
+/// A step that overflows loses its gradients and halves the scale. The device decides, so the host need not wait.
+void Gradients::unscale() const {
+  const Tensor overflowed = buffer_.sum().isfinite().logical_not();
+  buffer_.div_(loss_scale_).masked_fill_(overflowed, 0);
+  loss_scale_.mul_(at::where(overflowed, 0.5, std::exp2(1 / kStepsToDouble)));
 }
 
 void Gradients::clip(double largest_norm) const {

@@ -15,7 +15,7 @@ void ImageLoader::keep_on_gpu(std::span<const Sample> samples) {
   if (!context_->machine.gpu || settings_->augment.trivial) return;
   on_device_ = DeviceImages::upload(
       samples, [&](const Sample& sample) { return images_->get(sample, for_augmentation_); },
-      settings_->data.cache_mb << 20, context_->device());
+      context_->machine.gpu_room, context_->device());
 }
 
 Batch ImageLoader::batch(std::span<const Sample> examples, Range part, int64_t step, double epochs_left) const {

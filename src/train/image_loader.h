@@ -25,7 +25,7 @@ class ImageLoader : public Loader {
   Preview plain_preview(std::span<const Sample> samples) const;
   const Preprocessor& preprocessor() const { return plain_; }
 
-  private:
+ private:
   Mix mix_of(const AugmentSettings& varied, int64_t step) const;
   Tensor augmented(std::span<const Sample> examples, Range part, const AugmentSettings& varied, int64_t step) const;
   Tensor augmented_on_device(const DeviceImages& images, std::span<const Sample> examples, Range part,

@@ -43,12 +43,13 @@ void TrainingLoop::take_step(Sampler& sampler, const Loader& loader, int64_t tot
     const StepExamples loaded{step_, own, loader.batch(examples, own, step_, epochs_left),
                               objective_->targets_of(examples)};
     throughput_.seconds_on_data += watch.seconds();
-    totals_ = backpropagation_.run(*model_, loaded, optimizer_.gradients(), totals_);
+    backpropagation_.run(*model_, loaded, optimizer_.gradients(), totals_);
   }
   if (totals_.is_cpu()) require_finite(totals_[0]);  // A GPU is not made to wait for this.
   optimizer_.step(step_, settings_->lr * scheduled_rate(*settings_, step_, total_steps));
   ++step_;
   if (average_) update_average(*average_);
+  pace_.wait_for_the_step_before(model_->device());
   throughput_.images += std::ssize(examples);
   throughput_.seconds += watch.seconds();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "metrics/scores.h"
+#include "ops/pace.h"
 #include "train/backpropagation.h"
 #include "train/optimizer.h"
 #include "train/sampler.h"
@@ -56,6 +57,7 @@ class TrainingLoop {
   std::optional<Model> average_;
   int64_t step_ = 0;
   Tensor totals_;  // On the device: loss, the objective's figure, images.
+  ops::Pace pace_;
   Throughput throughput_;
 };
 

@@ -20,7 +20,7 @@ Tensor as_matrix(const Tensor& weight) {
 Tensor orthogonalize(const Tensor& matrix, Precision precision) {
   const bool tall = matrix.size(0) > matrix.size(1);
   Tensor x = (tall ? matrix.t() : matrix) / (matrix.norm() + 1e-7);
-  if (precision == Precision::bf16) x = x.to(at::kBFloat16);
+  x = x.to(ops::type_of(precision));
   for (int i = 0; i < 5; ++i) {
     const Tensor gram = at::mm(x, x.t());
     x = at::addmm(x, at::addmm(gram, gram, gram, -4.7750, 2.0315), x, 3.4445);
@@ -41,7 +41,7 @@ double scheduled_rate(const TrainSettings& settings, int64_t step, int64_t total
 }
 
 Optimizer::Optimizer(const Model& model, const TrainSettings& settings, ops::Pass pass, const Ranks& ranks)
-    : settings_(settings), pass_(std::move(pass)), gradients_(model, ranks) {
+    : settings_(settings), pass_(std::move(pass)), gradients_(model, ranks, pass_.precision) {
   const Architecture& architecture = model.architecture();
   for (const ParameterId id : model.trained_parameters()) {
     const Parameter& parameter = architecture.parameters[id];
@@ -70,7 +70,7 @@ void Optimizer::step(int64_t step, double rate) {
   const at::NoGradGuard no_grad;
   gradients_.finish();
   if (settings_.clip_norm > 0) gradients_.clip(settings_.clip_norm);
-  for (const Group& group : groups_) {
+  for (Group& group : groups_) {
     const double own_rate = rate * group.rate_scale;
     if (group.kind == OptimizerKind::muon) {
       muon(group, own_rate);
@@ -92,18 +92,24 @@ void Optimizer::sgd(const Group& group, double rate) const {
   at::_foreach_zero_(group.tensors.grads);
 }
 
-void Optimizer::muon(const Group& group, double rate) const {
-  parallel_for(std::ssize(group.tensors.weights), [&](int64_t i) {
-    const at::NoGradGuard no_grad;
-    const Tensor weight = as_matrix(group.tensors.weights[i]);
-    group.tensors.first[i].mul_(settings_.momentum).add_(group.tensors.grads[i]);
-    const Tensor update = orthogonalize(
-        as_matrix(group.tensors.grads[i].add_(group.tensors.first[i], settings_.momentum)), pass_.precision);
-    // This gives the update AdamW's typical size, so that one rate serves both.
-    const double size = 0.2 * std::sqrt(std::max(weight.size(0), weight.size(1)));
-    weight.mul_(1 - rate * group.decay).add_(update, -rate * size);
-    group.tensors.grads[i].zero_();
-  });
+void Optimizer::muon(Group& group, double rate) const {
+  const auto& [weights, grads, momenta, unused] = group.tensors;
+  const bool on_cpu = weights[0].is_cpu();
+  const ThreadLimit threads(on_cpu ? thread_count() : 1);  // A recording takes one thread's launches.
+  const auto turn_gradients_into_updates = [&](std::span<const Tensor> /*inputs*/) {
+    parallel_for(std::ssize(weights), [&](int64_t i) {
+      const at::NoGradGuard no_grad;
+      momenta[i].mul_(settings_.momentum).add_(grads[i]);
+      const Tensor matrix = as_matrix(grads[i].add_(momenta[i], settings_.momentum));
+      // This gives the update AdamW's typical size, so that one rate serves both.
+      const double size = 0.2 * std::sqrt(std::max(matrix.size(0), matrix.size(1)));
+      matrix.copy_(orthogonalize(matrix, pass_.precision)).mul_(size);
+    });
+  };
+  group.replay.run(weights[0].device(), {}, turn_gradients_into_updates);
+  at::_foreach_mul_(weights, 1 - rate * group.decay);
+  at::_foreach_add_(weights, grads, -rate);
+  at::_foreach_zero_(grads);
 }
 
 }  // namespace vit

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/adam.h"
+#include "ops/replay.h"
 #include "train/gradients.h"
 
 namespace vit {
@@ -28,10 +29,11 @@ class Optimizer {
     double rate_scale = 1;
     double decay = 0;
     ops::Trained tensors;
+    ops::Replay replay;
   };
 
   void sgd(const Group& group, double rate) const;
-  void muon(const Group& group, double rate) const;
+  void muon(Group& group, double rate) const;
 
   TrainSettings settings_;
   ops::Pass pass_;

@@ -14,7 +14,7 @@ namespace {
 /// MPI starts once in a process, and ends with it.
 struct Job {
   std::unique_ptr<Transport> transport;
-  std::unique_ptr<Sums> on_gpu;
+  Sums* on_gpu = nullptr;  // Never destroyed: at exit, the CUDA runtime may have gone before it.
   bool failed = false;
 };
 
@@ -25,7 +25,6 @@ Job& job() {
 
 void leave() {
   if (job().failed) Ranks::joined().abort(1);
-  job().on_gpu.reset();
   job().transport.reset();
 }
 
@@ -97,8 +96,8 @@ bool Ranks::on_any(bool condition) const {
 
 Sums* Ranks::sums_on(int gpu) const {
   if (transport_ == nullptr || gpu < 0) return transport_;
-  if (!job().on_gpu) job().on_gpu.reset(open_module<decltype(vit_open_nccl)>("nccl")(*transport_, gpu));
-  return job().on_gpu.get();
+  if (job().on_gpu == nullptr) job().on_gpu = open_module<decltype(vit_open_nccl)>("nccl")(*transport_, gpu);
+  return job().on_gpu;
 }
 
 void Ranks::mark_failed() const {

@@ -2,23 +2,34 @@
 
 #include <ATen/ATen.h>
 
-
 #include <numeric>
 
 namespace vit {
+namespace {
+
+/// [images, picks, width]: of each image's tokens, the rows that its row of `picks` names. A CPU copies as little as it
+/// can, and a GPU launches as little.
+Tensor picked(const std::vector<Tensor>& tokens, const Tensor& picks) {
+  const Tensor& first = tokens.front();
+  if (!first.is_cpu()) return at::stack(tokens).gather(1, to_device(picks, first.device()).unsqueeze(2).expand({-1, -1, first.size(1)}));
+  Tensor views = at::empty({picks.size(0), picks.size(1), first.size(1)});
+  parallel_for(picks.size(0), [&](int64_t row) { views[row].copy_(tokens[row].index_select(0, picks[row])); });
+  return views;
+}
+
+}  // namespace
 
 Batch TokenLoader::batch(std::span<const Sample> examples, Range part, int64_t step, double /*epochs_left*/) const {
   const Model& model = frozen_->model();
   const Layout layout = model.architecture().layout().keeping_patches(patches_in_view_);
-  const Tensor views = at::empty({part.count, layout.tokens(), model.architecture().settings.embed_dim}, at::device(model.device()));
+  const Tensor picks = at::empty({part.count, layout.tokens()}, at::kLong);
   parallel_for(part.count, [&](int64_t row) {
-    std::vector<int64_t> tokens(layout.leading);
-    std::iota(tokens.begin(), tokens.end(), 0);
-    for (const int64_t patch : patches_in_view(step, part.first + row)) tokens.push_back(layout.leading + patch);
-    const Tensor all = frozen_->tokens_of(examples[part.first + row]);
-    views[row].copy_(all.index_select(0, to_device(at::tensor(tokens), model.device())));
+    int64_t* pick = picks.data_ptr<int64_t>() + row * layout.tokens();
+    std::iota(pick, pick + layout.leading, 0);
+    std::ranges::transform(patches_in_view(step, part.first + row), pick + layout.leading,
+                           [&](int64_t patch) { return layout.leading + patch; });
   });
-  return {{views, layout, frozen_->count()}};
+  return {{picked(frozen_->tokens_of(examples.subspan(part.first, part.count)), picks), layout, frozen_->count()}};
 }
 
 Preview TokenLoader::preview(std::span<const Sample> examples) const {

@@ -11,10 +11,10 @@
 namespace vit::test {
 namespace {
 
-using Golden = testing::TestWithParam<std::tuple<const char*, bool>>;
+using Golden = testing::TestWithParam<std::tuple<const char*, ops::BackendKind>>;
 
 TEST_P(Golden, LogitsGradientsAndTenStepsMatchPyTorch) {
-  const auto [name, plain_only] = GetParam();
+  const auto [name, backend] = GetParam();
   choose_machine({"cpu"}, {}, {});
   const TensorFile golden = read_tensor_file(source_file("tests/golden/training") / (std::string(name) + ".pt"));
   Config config;
@@ -22,11 +22,11 @@ TEST_P(Golden, LogitsGradientsAndTenStepsMatchPyTorch) {
   const Settings& settings = config.settings;
   Model model({settings.model, settings.preprocess, 3}, to_timm_names(under(golden.tensors, "weights/")).weights);
   model.train_from_layer(0);
-  Optimizer optimizer(model, settings.train, {.plain_only = plain_only}, {});
+  Optimizer optimizer(model, settings.train, {.backend = backend}, {});
   const StateDict tensors = tensors_of(golden.tensors);
 
   for (int64_t step = 0; step < 10; ++step) {
-    const Tensor logits = model.outputs({tensors.at("images")[step % 2].to(at::kByte)}, {.plain_only = plain_only});
+    const Tensor logits = model.outputs({tensors.at("images")[step % 2].to(at::kByte)}, {.backend = backend});
     const Tensor loss = at::cross_entropy_loss(logits, tensors.at("labels")[step % 2], {}, at::Reduction::Mean, -1,
                                                settings.train.label_smoothing);
     loss.backward();
@@ -45,10 +45,10 @@ TEST_P(Golden, LogitsGradientsAndTenStepsMatchPyTorch) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Tutorials, Golden,
-                         testing::Combine(testing::Values("paddle", "encoder_gelu", "encoder_relu"), testing::Bool()),
+                         testing::Combine(testing::Values("paddle", "encoder_gelu", "encoder_relu"), testing::Values(ops::BackendKind::plain, ops::BackendKind::tuned, ops::BackendKind::cuda)),
                          [](const auto& named) {
-                           return std::get<0>(named.param) +
-                                  std::string(std::get<1>(named.param) ? "_plain" : "_tuned");
+                           constexpr std::array kNames{"_plain", "_tuned", "_cuda"};
+                           return std::string(std::get<0>(named.param)) + kNames.at(std::to_underlying(std::get<1>(named.param)));
                          });
 
 }  // namespace

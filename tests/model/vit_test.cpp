@@ -67,9 +67,9 @@ TEST(Model, OperationsSayWhatShapeTheyGot) {
   const Architecture architecture({.image_size = 8, .patch_size = 4, .embed_dim = 16, .depth = 2, .num_heads = 2}, {},
                                   3);
   const Model model(architecture, initial_weights(architecture, 0));
-  for (const bool plain_only : {false, true}) {
+  for (const ops::BackendKind backend : {ops::BackendKind::plain, ops::BackendKind::tuned}) {
     const auto refusal = [&](const Inputs& inputs) {
-      return message_of([&] { model.outputs(inputs, {.plain_only = plain_only}); });
+      return message_of([&] { model.outputs(inputs, {.backend = backend}); });
     };
     EXPECT_EQ(refusal({at::zeros({2, 4, 16, 3}, at::kByte)}),
               "the embedding takes [images, 8, 8, 3], but got [2, 4, 16, 3]");

@@ -51,7 +51,7 @@ TEST(Runtime, GivesThePlainBackendsFeaturesAndOutputs) {
     const Architecture architecture(shape, {}, 5);
     const Arrays weights = lively_weights(architecture);
     const Model model(architecture, weights);
-    const Encoders expected = model.encoders({.plain_only = true});
+    const Encoders expected = model.encoders({.backend = ops::BackendKind::plain});
     std::vector<Image> images;
     for (int i = 0; i < 7; ++i) images.push_back(noise_image(24, 24, i, shape.in_channels));
     for (const int threads : {1, 3}) {
@@ -76,7 +76,7 @@ TEST(Runtime, GivesAutogradsSlopesForHeatMaps) {
     model.train_from_layer(0);
     std::vector<Tensor> tokens;
     const Tensor outputs =
-        model.outputs({stack_images({&image, 1})}, {.plain_only = true},
+        model.outputs({stack_images({&image, 1})}, {.backend = ops::BackendKind::plain},
                       [&](int64_t /*block*/, const Tensor& entering) { tokens.push_back(entering); });
     const auto expected = torch::autograd::grad({(outputs * at::tensor(direction)).sum()}, tokens);
     ASSERT_EQ(std::ssize(actual), std::min(kExplainedBlocks, shape.depth));

@@ -72,7 +72,7 @@ StateDict backward_on(c10::Device device, const ModelSettings& shape, const Tens
   const Architecture architecture(shape, {}, 3);
   Model model(architecture, initial_weights(architecture, 0), device);
   model.train_from_layer(0);
-  const Gradients gradients(model, {});
+  const Gradients gradients(model, {}, Precision::fp32);
   const Tensor logits = model.outputs({to_device(images, device)}, pass);
   logits.log_softmax(1).select(1, 0).sum().backward();
   StateDict result{{"logits", logits.detach()}};
@@ -127,17 +127,92 @@ TEST(MetaDevice, ATrainingStepMakesEveryTensorOnTheModelsDevice) {
   }
 }
 
-TEST(Gpu, AgreesWithTheCpu) {
-  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+void expect_the_plain_backends_results(c10::Device device) {
   const std::array images{noise_image(32, 32, 1), noise_image(32, 32, 2)};
   for (const ModelSettings& shape : shapes()) {
-    const StateDict expected = backward_on(at::kCPU, shape, stack_images(images), {});
-    for (const auto& [precision, tolerance] : {std::pair{Precision::fp32, 1e-4}, {Precision::bf16, 5e-2}}) {
-      ASSERT_TRUE(find_gpu({.required = true}, 0, {}));
-      for (const auto& [name, tensor] : backward_on(at::kCUDA, shape, stack_images(images), {precision}))
+    const StateDict expected = backward_on(at::kCPU, shape, stack_images(images), {.backend = ops::BackendKind::plain});
+    for (const auto& [precision, tolerance] : {std::pair{Precision::fp32, 1e-4}, {Precision::bf16, 5e-2}, {Precision::fp16, 1e-2}}) {
+      const ops::Pass pass{.precision = precision, .backend = ops::BackendKind::cuda};
+      for (const auto& [name, tensor] : backward_on(device, shape, stack_images(images), pass))
         EXPECT_TRUE(close(tensor.cpu(), expected.at(name), tolerance, tolerance / 100)) << name;
     }
   }
+}
+
+TEST(DeviceBackend, AgreesWithThePlainOneWhenTheCpuStandsIn) { expect_the_plain_backends_results(at::kCPU); }
+
+TEST(Gpu, AgreesWithTheCpu) {
+  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+  ASSERT_TRUE(find_gpu({.required = true}, 0, {}));
+  expect_the_plain_backends_results(at::kCUDA);
+}
+
+/// Other images at every step, and every other step mixed.
+class NoiseLoader : public Loader {
+ public:
+  explicit NoiseLoader(c10::Device device) : device_(device) {}
+
+  Batch batch(std::span<const Sample> examples, Range, int64_t step, double) const override {
+    std::vector<Image> images;
+    for (const Sample& sample : examples) images.push_back(noise_image(32, 32, static_cast<int>(sample.hash + step)));
+    return {{stack_images(images, device_)}, step % 2 == 0 ? 1 : 1 / static_cast<double>(step + 1)};
+  }
+  Preview preview(std::span<const Sample>) const override { return {}; }
+  Tensor outputs(const Model&, std::span<const Sample>) const override { return {}; }
+
+ private:
+  c10::Device device_;
+};
+
+/// Of each step, in batches of two sizes. The model is used between steps, as an evaluation would use it.
+std::vector<double> losses_on(const Machine& machine, OptimizerKind optimizer) {
+  const Architecture architecture(shapes()[2], {}, 3);
+  const TrainingContext context{{}, {}, machine};
+  Model model(architecture, initial_weights(architecture, 0), context.device());
+  model.train_from_layer(0);
+  const TrainSettings settings{.batch_size = 8, .optimizer = optimizer, .lr = 2e-3, .clip_norm = 1};
+  std::vector<Sample> samples;
+  for (uint64_t i = 0; i < 20; ++i) samples.push_back({.hash = i, .target = {i < 16 ? 0.0F : 1.0F}});
+  const auto objective = make_objective(TaskKind::multiclass, 3);
+  Sampler sampler(samples, settings);
+  TrainingLoop loop(model, *objective, settings, 4, context);
+  std::vector<double> losses;
+  while (loop.step() < 30) {
+    loop.take_step(sampler, NoiseLoader(context.device()), 30);
+    losses.push_back(loop.take_figures().at("loss"));
+    extract(model.encoders(context.pass()).outputs, {1, [](int64_t) { return noise_image(32, 32, 0); }});
+  }
+  return losses;
+}
+
+TEST(Gpu, ReplayedStepsFollowTheCpus) {
+  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+  ASSERT_TRUE(find_gpu({.required = true}, 0, {}));
+  for (const OptimizerKind optimizer : {OptimizerKind::adamw, OptimizerKind::muon}) {
+    const std::vector<double> expected = losses_on({}, optimizer);
+    for (const auto& [precision, tolerance] : {std::pair{Precision::fp32, 1e-3}, {Precision::bf16, 5e-2}, {Precision::fp16, 5e-2}}) {
+      EXPECT_THAT(losses_on({.gpu = 0, .precision = precision}, optimizer), testing::Pointwise(testing::DoubleNear(tolerance), expected));
+    }
+  }
+}
+
+TEST(DeviceGradients, InFp16AnOverflowCostsOneStepAndHalvesTheScale) {
+  const Architecture architecture(shapes()[0], {}, 3);
+  Model model(architecture, initial_weights(architecture, 0));
+  model.train_from_layer(architecture.depth() + 1);
+  Gradients gradients(model, {}, Precision::fp16);
+  const Tensor& weight = model.tensor(model.trained_parameters().back());
+  const auto gradient_for = [&](double slope) {
+    gradients.clear();
+    gradients.scaled(slope * weight.sum()).backward();
+    gradients.finish();
+    return weight.grad().max().item<double>();
+  };
+  EXPECT_EQ(gradient_for(3), 3);
+  const auto scale = gradients.scaled(at::ones({})).item<double>();
+  EXPECT_EQ(gradient_for(INFINITY), 0);
+  EXPECT_EQ(gradients.scaled(at::ones({})).item<double>(), scale / 2);
+  EXPECT_NEAR(gradient_for(3), 3, 1e-6);
 }
 
 using GpuRuns = InTempFolder;
