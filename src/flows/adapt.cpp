@@ -100,7 +100,7 @@ class CandidateHead {
     baseline_ = before;
     if (before.held_out.size() < kFewestHeldOut) return false;
     HeadTraining training(*problem_, *probed_, linear, before.held_out);
-    training.run_to(tweak("AT", kValidateAt));
+    training.run_to(kValidateAt);
     const Tensor outputs = training.held_out_outputs();
     const Tensor targets = objective.targets_of(before.held_out);
     const Tensor losses = objective.calibrated_errors(outputs, targets) - objective.calibrated_errors(before.outputs, targets);

@@ -9,7 +9,7 @@ namespace vit {
 namespace {
 
 Model& with_head(Model& model, const LinearHead& head, double temperature) {
-  const double scale = tweak("HS", kHeadScale) / temperature;
+  const double scale = kHeadScale / temperature;
   model.set_head(head.weight * scale, head.bias * scale);
   model.train_from_layer(model.architecture().depth());
   return model;

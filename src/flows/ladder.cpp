@@ -59,7 +59,7 @@ class Ladder {
       if (side <= own) continue;
       const Settings settings = resized(surveyed.candidate->settings(), side);
       const double share = share_of_time_left(*surveyed.candidate, side);
-      const double wanted = best_gain + (share > 0 && share < kAmpleShare ? 0 : tweak("GAIN", kGainForNextSize));
+      const double wanted = best_gain + (share > 0 && share < kAmpleShare ? 0 : kGainForNextSize);
       if (share > kMostShare || wanted >= trial.survey_error() || !is_quick_enough(settings)) break;
       auto larger = make(settings);
       const double gain = gains(trial, *larger, wanted);
@@ -105,7 +105,7 @@ class Ladder {
  private:
   /// Tries more images while it is in doubt whether the gain is more than `wanted`.
   double gains(const SizeTrial& trial, Candidate& other, double wanted) const {
-    int64_t count = static_cast<int64_t>(tweak("FIRST", kFirstSample));
+    int64_t count = kFirstSample;
     Estimate gain = trial.gain_of(other, count);
     while (count < kLargestSample && std::abs(gain.mean - wanted) < gain.standard_error) gain = trial.gain_of(other, count *= 2);
     problem_->context.log.info("By {} images, {} px would change the error of {:.3f} by {:+.3f} ± {:.3f}", count,

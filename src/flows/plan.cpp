@@ -165,14 +165,14 @@ TrainSettings plan_head(const Settings& settings) {
           .weight_decay = 0.01,
           .clip_norm = 1,
           .label_smoothing = 0.1,
-          .layer_decay = tweak("LD", 0.3),
+          .layer_decay = 0.3,
           .balance_classes = settings.train.balance_classes,
           .seed = settings.train.seed};
 }
 
 int64_t patches_for_head(const Layout& layout) {
   constexpr double kShare = 0.7;
-  return std::llround(tweak("PS", kShare) * static_cast<double>(layout.patches));
+  return std::llround(kShare * static_cast<double>(layout.patches));
 }
 
 double plan_train_share(const Settings& settings, const Situation& situation) {

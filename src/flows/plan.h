@@ -22,8 +22,6 @@ constexpr double kValidateAt = 0.6;
 /// A fine-tune gains little more from further epochs.
 constexpr int64_t kMostFineTuneEpochs = 20;
 
-inline double tweak(const char* name, double usual) { const char* v = getenv(name); return v ? atof(v) : usual; }
-
 /// Of its calibrated outputs, with which a linear head starts to be trained with the last block. At full scale it is
 /// sure of every image that it was fitted to, and leaves the block nothing to learn from.
 constexpr double kHeadScale = 0.2;

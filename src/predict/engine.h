@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/context.h"
 #include "model/architecture.h"
 #include "runtime/extract.h"
 #include "runtime/machine.h"

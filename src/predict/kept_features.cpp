@@ -1,7 +1,6 @@
 #include "predict/kept_features.h"
 
 #include "base/error.h"
-
 #include "store/feature_identity.h"
 
 namespace vit {

@@ -21,12 +21,20 @@ Situation with_images(int64_t count, int64_t classes, double seconds_per_image =
       }};
 }
 
-TEST(Plans, SmallClassesTuneOneBlockAndLargeOnesMore) {
-  const Plan few = plan_training(default_recipe(), with_images(1000, 50));
+TEST(Plans, WithNoFlagsOnlyAGpuFineTunes) {
+  Situation situation = with_images(1000, 5);
+  EXPECT_EQ(plan_training(default_recipe(), situation).fine_tune, FineTune::never);
+  situation.machine = {.gpu = 0, .gpu_room = int64_t{1} << 34};
+  EXPECT_EQ(plan_training(default_recipe(), situation).fine_tune, FineTune::where_it_can_gain);
+}
+
+TEST(Plans, WithASmallBudgetSmallClassesTuneOneBlockAndLargeOnesMore) {
+  const Settings settings = default_recipe({"adapt.passes=5", "adapt.patch_share=0.25"});
+  const Plan few = plan_training(settings, with_images(1000, 50));
   EXPECT_EQ(*few.settings.adapt.blocks, 1);
   EXPECT_EQ(few.fine_tune, FineTune::where_it_can_gain);
   EXPECT_EQ(std::tuple(few.reuse.blocks, few.reuse.patches_in_view, few.first_trained_layer), std::tuple(11, 64, 12));
-  const Plan many = plan_training(default_recipe(), with_images(1000, 5));
+  const Plan many = plan_training(settings, with_images(1000, 5));
   EXPECT_GT(*many.settings.adapt.blocks, 1);
   EXPECT_GE(many.epochs, 3.5);
 }
@@ -39,25 +47,39 @@ TEST(Plans, GivenEpochsDecideWhetherToFineTune) {
 
 TEST(Plans, ATimeLimitBuysWhatTheMeasuredSpeedAllows) {
   const Settings limited = default_recipe({"train.time_limit=100"});
-  const Plan slow = plan_training(limited, with_images(1000, 50, 0.18));
-  EXPECT_DOUBLE_EQ(slow.train_share, 0.5);
-  EXPECT_EQ(slow.fine_tune, FineTune::never);
-  const Plan fast = plan_training(limited, with_images(1000, 50, 0.001));
-  EXPECT_EQ(std::pair(fast.train_share, *fast.settings.adapt.blocks), std::pair(1.0, int64_t{12}));
+  const Situation slow = with_images(1000, 50, 0.18);
+  EXPECT_DOUBLE_EQ(plan_train_share(limited, slow), 0.5);
+  EXPECT_EQ(plan_training(limited, slow).fine_tune, FineTune::never);
+  const Situation fast = with_images(1000, 50, 0.001);
+  EXPECT_EQ(plan_train_share(limited, fast), 1);
+  EXPECT_EQ(*plan_training(limited, fast).settings.adapt.blocks, 12);
 }
 
-using InputPlans = InTempFolder;
+class InputPlans : public InTempFolder {
+ protected:
+  /// For 1,000 or so pictures of one side, in ten classes.
+  static InputPlan plan_for(int64_t side, size_t images = 1000, const std::vector<std::string>& overrides = {},
+                            double seconds_per_patch = 0) {
+    put("photo.png", png_of(noise_image(side, side, 1)));
+    Settings settings = default_recipe(overrides);
+    settings.model.image_size = kAuto;
+    return plan_input(settings, std::vector(images, Sample{{"photo.png"}}), 10, 37, [=] { return seconds_per_patch; });
+  }
+};
+
+TEST_F(InputPlans, ThumbnailsAreLookedAtWithAsManyPatchesAsPhotos) {
+  EXPECT_THAT(plan_for(400).sizes, ElementsAre(112, 154, 224, 308));
+  EXPECT_THAT(plan_for(32).sizes, ElementsAre(112, 154, 224));
+  EXPECT_EQ(*plan_for(32).settings.adapt.survey_size, 154);
+}
+
+TEST_F(InputPlans, AFewImagesGetTheFinestSizeWithNoTrial) { EXPECT_THAT(plan_for(400, 50).sizes, ElementsAre(308)); }
 
 TEST_F(InputPlans, AFasterMachineAffordsMorePixelsInTheSameTime) {
-  put("photo.png", png_of(noise_image(400, 300, 1)));
-  const std::vector<Sample> samples(1000, Sample{{"photo.png"}});
-  Settings settings = default_recipe({"train.time_limit=60"});
-  settings.model.image_size = kAuto;
-  const auto side_at = [&](double seconds_per_patch) {
-    return *plan_input(settings, samples, 37, [=] { return seconds_per_patch; }).model.image_size;
-  };
-  EXPECT_EQ(side_at(1e-3), 16 * 14);
-  EXPECT_EQ(side_at(1e-6), 22 * 14);
+  const InputPlan slow = plan_for(400, 1000, {"train.time_limit=60"}, 1e-3);
+  const InputPlan fast = plan_for(400, 1000, {"train.time_limit=60"}, 1e-6);
+  EXPECT_EQ(std::pair(*slow.settings.adapt.survey_size, slow.sizes.back()), std::pair(112L, 224L));
+  EXPECT_EQ(std::pair(*fast.settings.adapt.survey_size, fast.sizes.back()), std::pair(154L, 308L));
 }
 
 TEST(TimeLimits, TheStepsFollowThePaceAndLeaveTimeToEvaluate) {

@@ -44,12 +44,15 @@ TEST_P(Golden, LogitsGradientsAndTenStepsMatchPyTorch) {
   }
 }
 
+std::string name_of(const testing::TestParamInfo<Golden::ParamType>& named) {
+  constexpr std::array kBackends{"_plain", "_tuned", "_cuda"};
+  return std::string(std::get<0>(named.param)) + kBackends.at(std::to_underlying(std::get<1>(named.param)));
+}
+
 INSTANTIATE_TEST_SUITE_P(Tutorials, Golden,
-                         testing::Combine(testing::Values("paddle", "encoder_gelu", "encoder_relu"), testing::Values(ops::BackendKind::plain, ops::BackendKind::tuned, ops::BackendKind::cuda)),
-                         [](const auto& named) {
-                           constexpr std::array kNames{"_plain", "_tuned", "_cuda"};
-                           return std::string(std::get<0>(named.param)) + kNames.at(std::to_underlying(std::get<1>(named.param)));
-                         });
+                         testing::Combine(testing::Values("paddle", "encoder_gelu", "encoder_relu"),
+                                          testing::Values(ops::BackendKind::plain, ops::BackendKind::tuned, ops::BackendKind::cuda)),
+                         name_of);
 
 }  // namespace
 }  // namespace vit::test

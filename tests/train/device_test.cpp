@@ -172,7 +172,7 @@ std::vector<double> losses_on(const Machine& machine, OptimizerKind optimizer) {
   model.train_from_layer(0);
   const TrainSettings settings{.batch_size = 8, .optimizer = optimizer, .lr = 2e-3, .clip_norm = 1};
   std::vector<Sample> samples;
-  for (uint64_t i = 0; i < 20; ++i) samples.push_back({.hash = i, .target = {i < 16 ? 0.0F : 1.0F}});
+  for (uint64_t i = 0; i < 20; ++i) samples.push_back({.target = {i < 16 ? 0.0F : 1.0F}, .hash = i});
   const auto objective = make_objective(TaskKind::multiclass, 3);
   Sampler sampler(samples, settings);
   TrainingLoop loop(model, *objective, settings, 4, context);
