@@ -36,7 +36,7 @@ def scores(runs: list[Measured]) -> str:
 
 
 def shape_of(bench: Bench, run: str) -> str:
-    model: dict[str, Any] = bench.vit("info", "--ckpt", run).result["config"]["model"]
+    model: dict[str, Any] = bench.vit("info", "--ckpt", run).result["model"]
     return f"{model['depth']} blocks, {model['image_size']} px"
 
 
@@ -103,7 +103,7 @@ def time_limit(bench: Bench) -> None:
     table("--time-limit 5m", "Model", "Accuracy", "Balanced", "Seconds")
     for name in photo_sets.wanted(bench):
         runs = seeded(bench, name, "limited", "--time-limit", "5m", cold=True)
-        balanced = mean(100 * run.result["evaluation"]["balanced_accuracy"] for run in runs)
+        balanced = mean(100 * run.result["balanced_accuracy"] for run in runs)
         row(name, shape_of(bench, f"limited-{name}-0"), scores(runs), f"{balanced:.1f}", f"{runs[0].seconds:.0f}")
 
 

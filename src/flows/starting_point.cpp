@@ -20,7 +20,9 @@ std::optional<Checkpoint> newest_whole_checkpoint(const fs::path& folder, Config
       log.warn("{}; going back further", error.what());
       continue;
     }
-    config.continue_run(saved.config.settings, path);  // In case config.yaml was edited.
+    Settings& began = saved.config.settings;
+    if (began.adapt.enabled && began.adapt.survey_size == kAuto) began.adapt.survey_size = began.model.image_size;  // As in 0.1.0.
+    config.continue_run(began, path);  // In case config.yaml was edited.
     return saved;
   }
   return std::nullopt;

@@ -12,12 +12,13 @@ class Pace {
   /// To be called once a step's work has been queued.
   void wait_for_the_step_before(c10::Device device) {
     if (!device.is_cuda()) return;
-    step_ended_.synchronize();
-    step_ended_.record(at::accelerator::getCurrentStream(device.index()));
+    if (!step_ended_) step_ended_.emplace(device.type());
+    step_ended_->synchronize();
+    step_ended_->record(at::accelerator::getCurrentStream(device.index()));
   }
 
  private:
-  c10::Event step_ended_{c10::kCUDA};
+  std::optional<c10::Event> step_ended_;
 };
 
 }  // namespace vit::ops

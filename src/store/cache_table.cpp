@@ -115,11 +115,11 @@ void CacheTable::find_room() {
     for (size_t index = 0; index < segments_.size(); ++index) {
       if (segments_[index].records < slots_ && fs::exists(segments_[index].path) && take_for_appending(index)) return;
     }
-    can_write_ = folder_ && folder_->make_room(offset_of(slots_));
-    if (!can_write_) return;
-    const std::string name = fmt::format("{:016x}-{:08x}{}", identity_, std::random_device()(), CacheFolder::kExtension);
-    segments_.push_back({folder_->path() / name});
-    can_write_ = take_for_appending(segments_.size() - 1);
+    // Another process may take a new file before this one has locked it.
+    while ((can_write_ = folder_ && folder_->make_room(offset_of(slots_)))) {
+      segments_.push_back({folder_->path() / fmt::format("{:016x}-{:08x}{}", identity_, std::random_device()(), CacheFolder::kExtension)});
+      if (take_for_appending(segments_.size() - 1)) return;
+    }
   } catch (const std::exception&) {
     can_write_ = false;
   }

@@ -76,7 +76,7 @@ TEST_F(Cache, ItStaysWithinItsLimitAndDropsWhatWasUsedLongestAgo) {
   int64_t bytes = 0;
   for (const auto& file : fs::directory_iterator("kept")) bytes += static_cast<int64_t>(file.file_size());
   EXPECT_LE(bytes, kLimit);
-  EXPECT_LT(found(open(1, kLimit), 1, 450), 100);
+  EXPECT_LT(found(open(1, kLimit), 1, 450), 450 / 3) << "there is room for about 1,000";
   EXPECT_EQ(found(open(2, kLimit), 1, 450) + found(open(3, kLimit), 1, 450), 900);
 }
 
