@@ -263,7 +263,7 @@ Description describe_machine(const RuntimeOptions& options) {
                            {"device", machine.device_name()},
                            {"precision", machine.precision_name()},
                            {"threads", machine.threads},
-                           {"path", machine.gpu ? "plain" : "tuned"},
+                           {"path", machine.gpu ? "cuda" : "tuned"},
                            {"instruction_set", kernels::vector_target()}});
   });
 }

@@ -127,7 +127,7 @@ bool fine_tune(const Run& run, const Baseline& baseline, Model& model, Outcome& 
   }
   FrozenBlocks frozen(model, images, reuse.blocks, std::nullopt, run.context);
   const auto kept = std::span(run.data.train).first(std::min(reuse.kept_images, std::ssize(run.data.train)));
-  frozen.features(kept, {.in_memory = reuse.kept_images}, "Frozen blocks");
+  frozen.keep_tokens(kept, "Frozen blocks");
   return train_from(run, baseline, model, TokenLoader(frozen, reuse.patches_in_view, settings.train), outcome);
 }
 

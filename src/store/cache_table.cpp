@@ -36,7 +36,7 @@ CacheTable::CacheTable(std::optional<CacheFolder> folder, uint64_t identity, siz
   for (const CacheFolder::Entry& entry : folder_->files(fmt::format("{:016x}-", identity_))) {
     try {
       const std::vector<uint64_t> keys = keys_in(File(entry.path, O_RDONLY));
-      for (int64_t slot = 0; slot < std::ssize(keys); ++slot) places_[keys[slot]] = {segments_.size(), slot};
+      for (int64_t slot = 0; slot < std::ssize(keys); ++slot) places_.insert({keys[slot], {segments_.size(), slot}});
       segments_.push_back({entry.path, std::ssize(keys)});
     } catch (const Error&) {
       continue;  // Another process has just dropped it.
@@ -45,26 +45,31 @@ CacheTable::CacheTable(std::optional<CacheFolder> folder, uint64_t identity, siz
 }
 
 bool CacheTable::get(uint64_t key, void* record) const {
-  std::unique_lock lock(mutex_);
-  const auto found = places_.find(key);
-  if (found == places_.end()) return false;
-  const auto [index, slot] = found->second;
-  Segment& segment = segments_[index];
-  if (!segment.file) {
-    try {
-      segment.file = std::make_shared<File>(segment.path, O_RDONLY);
-    } catch (const Error&) {
-      return false;
-    }
-    mark_used(segment.path);
+  std::vector<std::pair<std::shared_ptr<const File>, int64_t>> copies;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (auto [found, end] = places_.equal_range(key); found != end; ++found)
+      copies.emplace_back(opened(segments_[found->second.segment]), offset_of(found->second.slot));
   }
-  const std::shared_ptr<const File> file = segment.file;
-  lock.unlock();
-
   uint64_t stored = 0;
   const std::array<iovec, 2> parts{{{&stored, kWord}, {record, static_cast<size_t>(record_bytes_)}}};
-  return preadv(file->descriptor(), parts.data(), parts.size(), offset_of(slot)) == kWord + record_bytes_ &&
-         stored == checksum(key, record);
+  return std::ranges::any_of(copies, [&](const auto& copy) {
+    const auto& [file, offset] = copy;
+    return file && preadv(file->descriptor(), parts.data(), parts.size(), offset) == kWord + record_bytes_ &&
+           stored == checksum(key, record);
+  });
+}
+
+/// Null if another process has dropped it.
+std::shared_ptr<const File> CacheTable::opened(Segment& segment) {
+  if (segment.file) return segment.file;
+  try {
+    segment.file = std::make_shared<File>(segment.path, O_RDONLY);
+  } catch (const Error&) {
+    return nullptr;
+  }
+  mark_used(segment.path);
+  return segment.file;
 }
 
 void CacheTable::put(uint64_t key, const void* record) {
@@ -78,7 +83,7 @@ void CacheTable::put(uint64_t key, const void* record) {
   const std::array<iovec, 2> parts{{{&sum, kWord}, {const_cast<void*>(record), static_cast<size_t>(record_bytes_)}}};
   can_write_ = pwritev(descriptor, parts.data(), parts.size(), offset_of(segment.records)) == kWord + record_bytes_ &&
                pwrite(descriptor, &key, kWord, segment.records * kWord) == kWord;
-  if (can_write_) places_[key] = {*appending_to_, segment.records++};
+  if (can_write_) places_.insert({key, {*appending_to_, segment.records++}});
 }
 
 std::vector<uint64_t> CacheTable::keys_in(const File& file) const {

@@ -35,6 +35,7 @@ class CacheTable {
     int64_t slot = 0;
   };
 
+  static std::shared_ptr<const File> opened(Segment& segment);
   std::vector<uint64_t> keys_in(const File& file) const;
   int64_t offset_of(int64_t slot) const;
   uint64_t checksum(uint64_t key, const void* record) const;
@@ -47,7 +48,7 @@ class CacheTable {
   uint64_t identity_ = 0;
   mutable std::mutex mutex_;
   mutable std::vector<Segment> segments_;
-  std::unordered_map<uint64_t, Place> places_;
+  std::unordered_multimap<uint64_t, Place> places_;  // A damaged record stays, beside the one that replaces it.
   std::optional<size_t> appending_to_;
   bool can_write_ = true;
 };

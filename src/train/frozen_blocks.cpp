@@ -96,11 +96,28 @@ void FrozenBlocks::pass(std::span<const Sample> samples, Room room, const std::s
   });
 
   features = gathered(features, total, context_->ranks);
-  if (context_->ranks.count() > 1) tokens.copy_(gathered(tokens, total, context_->ranks));
-  for (int64_t i = 0; i < total; ++i) {
-    features_[samples[i].hash] = features[i];
-    if (i < room.in_memory) tokens_[samples[i].hash] = tokens[i];
+  for (int64_t i = 0; i < total; ++i) features_[samples[i].hash] = features[i];
+  share_tokens(samples, tokens);
+}
+
+void FrozenBlocks::keep_tokens(std::span<const Sample> samples, const std::string& stage) {
+  constexpr int64_t kImagesBetweenReports = 64;
+  const Range own = context_->ranks.share_of(std::ssize(samples));
+  const Tensor tokens = empty_tokens(std::ssize(samples), type_);
+  StageProgress progress(*context_, stage, own.count);
+  const int64_t parts = ceil_div(own.count, kImagesBetweenReports * thread_count());
+  for (int64_t i = 0; i < parts; ++i) {
+    const auto [first, count] = within(own, part_of(own.count, parts, i));
+    tokens.narrow(0, first, count).copy_(at::stack(tokens_of(samples.subspan(first, count))));
+    progress.advance(count);
   }
+  share_tokens(samples, tokens);
+}
+
+/// `tokens` are of the first samples, and each process has filled in its own share of all of them.
+void FrozenBlocks::share_tokens(std::span<const Sample> samples, const Tensor& tokens) {
+  if (context_->ranks.count() > 1) tokens.copy_(gathered(tokens, std::ssize(samples), context_->ranks));
+  for (int64_t i = 0; i < tokens.size(0); ++i) tokens_[samples[i].hash] = tokens[i];
 }
 
 std::vector<Tensor> FrozenBlocks::tokens_of(std::span<const Sample> samples) const {

@@ -27,6 +27,8 @@ class FrozenBlocks {
   /// The frozen pass: [samples, features]. The other blocks too must be as they were when this was made.
   Tensor features(std::span<const Sample> samples, Room room, const std::string& stage);
 
+  /// In memory, with none of the work of the other blocks.
+  void keep_tokens(std::span<const Sample> samples, const std::string& stage);
   void forget_tokens() { tokens_.clear(); }
 
   /// Each [tokens, width], in the precision of the products.
@@ -45,6 +47,7 @@ class FrozenBlocks {
   Tensor through_other_blocks(const Tensor& tokens) const;
   Tensor outputs(const Model& trained, std::span<const Sample> samples,
                  const std::function<Tensor(std::span<const Sample>)>& tokens_of_group) const;
+  void share_tokens(std::span<const Sample> samples, const Tensor& tokens);
   void pass(std::span<const Sample> samples, Room room, const std::string& stage);
 
   const Model* model_;

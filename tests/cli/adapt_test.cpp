@@ -34,7 +34,7 @@ TEST_F(Adapt, AnEasySetNeedsOnlyTheHead) {
 TEST_F(Adapt, AFineTuneThatHarmsIsDropped) {
   train("--epochs 0 --out frozen");
   const std::string log = train("--epochs 2 --lr 3 --out ruined").err;
-  EXPECT_THAT(log, HasSubstr("Keeping the frozen model"));
+  EXPECT_THAT(log, HasSubstr("Keeping the head alone"));
   EXPECT_NE(log.find("On the held-out"), log.rfind("On the held-out")) << "it has a second chance at the end";
   const StateDict frozen = weights_in("frozen/final.pt");
   for (const auto& [name, weight] : weights_in("ruined/final.pt")) {
@@ -54,6 +54,21 @@ TEST_F(Adapt, AFineTuneThatHelpsIsKept) {
   for (const auto& [name, weight] : weights_in("tuned/final.pt")) {
     const bool trained = name.starts_with("blocks.1.") || name.starts_with("norm.") || name.starts_with("head.");
     EXPECT_EQ(weight.equal(frozen.at(name)), !trained) << name;
+  }
+}
+
+TEST_F(Adapt, WithNoFlagsTheLastBlockLearnsWhatNoLinearHeadCan) {
+  fs::remove_all("photos");
+  for (int i = 0; i < 400; ++i) put(fmt::format("photos/{}/{}.png", i % 2, i), striped_png(i % 2 == 1, i));
+  const std::string flags = "--device cpu --set data.eval_fraction=0.25 --set adapt.head_lr=0.03 ";
+  EXPECT_LT(train(flags + "--set adapt.head_epochs=0 --out linear").json()["accuracy"], 0.7);
+  const auto result = train(flags + "--set adapt.head_epochs=30 --out block").json();
+  EXPECT_GT(result["accuracy"], 0.9);
+  EXPECT_EQ(vit_ok("eval --device cpu --json").json()["loss"], result["metrics"]["loss"]) << "kept tokens stood in for the files";
+  const StateDict linear = weights_in("linear/final.pt");
+  for (const auto& [name, weight] : weights_in("block/final.pt")) {
+    const bool trained = name.starts_with("blocks.1.") || name.starts_with("norm.") || name.starts_with("head.");
+    EXPECT_EQ(weight.equal(linear.at(name)), !trained) << name;
   }
 }
 

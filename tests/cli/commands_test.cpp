@@ -200,7 +200,7 @@ TEST_F(Commands, BadInputGetsOneLineAndTheRightStatus) {
   put("latin.txt", "photos/red/1.png,coch\xe9\n");
   std::string bytes = read_file("done/final.pt");
   put("cut.pt", bytes.substr(0, bytes.size() / 2));
-  bytes[bytes.size() / 2] ^= 1;
+  bytes.at(bytes.find(load_checkpoint("done/final.pt").weights.at("pos_embed").bytes())) ^= 1;
   put("flipped.pt", bytes);
   put("other/lion/1.png", tinted_png(0, 1));
   put("other/red/1.png", tinted_png(0, 2));
