@@ -47,7 +47,9 @@ class Bench:
     def peak_gflops(self, avx2: bool = False) -> dict[str, float]:
         return self.measure([VIT.parent / "measure_peak", self.threads], avx2).result
 
-    def measure(self, command: Sequence[object], avx2: bool = False, keep_output: bool = True, cache: str | None = None) -> Measured:
+    def measure(
+        self, command: Sequence[object], avx2: bool = False, keep_output: bool = True, cache: str | None = None
+    ) -> Measured:
         """Runs a command that prints lines of JSON. It finds features only of earlier ones that named the same `cache`."""
         # CI switches off the telemetry of OpenVINO's tools.
         environment = {**os.environ, "OMP_NUM_THREADS": str(self.threads), "CI": "true"}
@@ -57,7 +59,11 @@ class Bench:
                 "ATEN_CPU_CAPABILITY": "avx2",
                 "MKL_ENABLE_INSTRUCTIONS": "AVX2",
             }
-        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err, tempfile.TemporaryDirectory() as empty:
+        with (
+            tempfile.TemporaryFile("w+") as out,
+            tempfile.TemporaryFile("w+") as err,
+            tempfile.TemporaryDirectory() as empty,
+        ):
             environment["VIT_CACHE"] = str(self.work / "caches" / cache) if cache else empty
             start = time.perf_counter()
             process = subprocess.Popen(
@@ -73,7 +79,9 @@ class Bench:
             lines = [json.loads(line) for line in out if line.startswith("{")] if keep_output else []
             return Measured(seconds, usage.ru_maxrss / 1024, lines)
 
-    def vit(self, *arguments: object, avx2: bool = False, keep_output: bool = True, cache: str | None = None) -> Measured:
+    def vit(
+        self, *arguments: object, avx2: bool = False, keep_output: bool = True, cache: str | None = None
+    ) -> Measured:
         flags = ["--json", "--quiet", "--device", self.device, "--threads", self.threads]
         return self.measure([VIT, *arguments, *flags], avx2, keep_output, cache)
 

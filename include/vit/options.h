@@ -14,7 +14,7 @@ struct RuntimeOptions {
   std::string device = "auto";     ///< auto, cpu, cuda or cuda:N.
   std::string precision = "auto";  ///< auto, fp32, bf16, fp16 on a GPU, or for inference int8.
   int threads = 0;                 ///< For each call; 0 for every CPU that the process may use.
-  bool use_cache = true;  ///< Whether training, auditing and embedding read and write the kept features.
+  bool use_cache = true;           ///< Whether training, auditing and embedding read and write the kept features.
 };
 
 /// Settings, as the command line takes them.

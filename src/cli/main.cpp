@@ -173,7 +173,8 @@ class Parser {
   }
 
   void add_no_cache(CLI::App& command) {
-    command.add_flag_callback("--no-cache", [this] { request_.load.runtime.use_cache = false; }, "Neither read nor write kept features");
+    command.add_flag_callback(
+        "--no-cache", [this] { request_.load.runtime.use_cache = false; }, "Neither read nor write kept features");
   }
 
   void add_cache() {

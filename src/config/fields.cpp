@@ -261,7 +261,8 @@ void declare(Table& t, ModelSettings& s) {
   t.add("patch_size", whole(s.patch_size, 1, 1024), "Side of a patch in pixels");
   t.add("in_channels", whole(s.in_channels, 1, 3), "3 for colour, 1 for grey");
   t.add("embed_dim", whole(s.embed_dim, 1, 16384), "Width of a token");
-  t.add("depth", whole(s.depth, 1, 1024), "Number of blocks; an adaptation may keep fewer than its pretrained model has");
+  t.add("depth", whole(s.depth, 1, 1024),
+        "Number of blocks; an adaptation may keep fewer than its pretrained model has");
   t.add("num_heads", whole(s.num_heads, 1, 1024), "Attention heads");
   t.add("mlp_dim", whole_or_auto(s.mlp_dim, 1, 131072), "Hidden width of the MLP");
   t.add("qkv_bias", flag(s.qkv_bias), "Bias on queries, keys and values");

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/parallel.h"
 
-
 namespace vit {
 namespace {
 

@@ -14,8 +14,8 @@ struct Unreadable {
   std::string cause;
 };
 
-/// Calls inspect(sample) for each, on all threads, which is to set its hashes or throw Error. Those that throw are moved
-/// out and returned. The rest are sorted by content, so that nothing later depends on names or listing order.
+/// Calls inspect(sample) for each, on all threads, which is to set its hashes or throw Error. Those that throw are
+/// moved out and returned. The rest are sorted by content, so that nothing later depends on names or listing order.
 std::vector<Unreadable> read_samples(std::vector<Sample>& samples, const std::function<void(Sample&)>& inspect,
                                      StageProgress& progress);
 

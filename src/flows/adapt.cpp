@@ -40,7 +40,10 @@ bool can_validate(const Problem& problem, const Settings& settings) {
 class CandidateHead {
  public:
   CandidateHead(const Problem& problem, const Probed& probed)
-      : problem_(&problem), probed_(&probed), model_(&probed.candidate->model()), settings_(&probed.candidate->settings()) {}
+      : problem_(&problem),
+        probed_(&probed),
+        model_(&probed.candidate->model()),
+        settings_(&probed.candidate->settings()) {}
 
   /// Trains the last block too, where that can gain. Otherwise the head is linear.
   void fit() {
@@ -60,7 +63,8 @@ class CandidateHead {
     FrozenBlocks& frozen = probed_->candidate->frozen();
     if (data.eval.empty()) return;
     const double started = problem_->context.clock.seconds();
-    outcome.eval_outputs = linear_ ? linear_->outputs(frozen.features(data.eval, {}, "Scoring")) : frozen.exact_outputs(data.eval);
+    outcome.eval_outputs =
+        linear_ ? linear_->outputs(frozen.features(data.eval, {}, "Scoring")) : frozen.exact_outputs(data.eval);
     warn_if_overrun("scoring the evaluation images", started, settings_->train, problem_->context);
     if (linear_) outcome.cross_validation = cross_validate();
   }
@@ -103,7 +107,8 @@ class CandidateHead {
     training.run_to(kValidateAt);
     const Tensor outputs = training.held_out_outputs();
     const Tensor targets = objective.targets_of(before.held_out);
-    const Tensor losses = objective.calibrated_errors(outputs, targets) - objective.calibrated_errors(before.outputs, targets);
+    const Tensor losses =
+        objective.calibrated_errors(outputs, targets) - objective.calibrated_errors(before.outputs, targets);
     const double standard_error = losses.std().item<double>() / std::sqrt(losses.size(0));
     const bool loses = context.ranks.broadcast(losses.mean().item<double>() > kClearLoss * standard_error);
     context.log.info("On {} held-out images: the linear head {:.1f}%, with the last block trained {:.1f}%",
@@ -169,7 +174,8 @@ bool should_fine_tune(const Problem& problem, const Plan& plan, const HeadChoice
     log.info("Too few images to validate a fine-tune on, so more images would help most; --epochs N tries one anyway");
     return false;
   }
-  if (plan.fine_tune == FineTune::never) log.info("A longer --time-limit would allow a fine-tune of more blocks, which may help");
+  if (plan.fine_tune == FineTune::never)
+    log.info("A longer --time-limit would allow a fine-tune of more blocks, which may help");
   return plan.fine_tune != FineTune::never;
 }
 
@@ -186,7 +192,9 @@ void tell_of(const Problem& problem, const Probed& probed) {
 }  // namespace
 
 TrainResult adapt(const Problem& problem, const InputPlan& input, RunWriter& writer, const std::string& command) {
-  const auto write_config = [&](const Settings& settings) { writer.start(heading_of(problem, settings, writer.path(), command)); };
+  const auto write_config = [&](const Settings& settings) {
+    writer.start(heading_of(problem, settings, writer.path(), command));
+  };
   auto first = survey_candidate(input.settings, problem.pretrained, *problem.data.task, problem.context);
   read_and_split(problem, first->settings(), first->image_cache(), writer.path());
   const double share = plan_train_share(input.settings, situation_of(problem, first->model(), first->images()));
@@ -199,7 +207,8 @@ TrainResult adapt(const Problem& problem, const InputPlan& input, RunWriter& wri
   Candidate& chosen = *probed.candidate;
   tell_of(problem, probed);
   outcome.cross_validated_score = probed.choice.score;
-  if (probed.choice.score) outcome.observations.note(0, "holdout_", {{problem.objective.figure_name(), *probed.choice.score}});
+  if (probed.choice.score)
+    outcome.observations.note(0, "holdout_", {{problem.objective.figure_name(), *probed.choice.score}});
   CandidateHead head(problem, probed);
   head.fit();
   outcome.calibration = head.calibration();

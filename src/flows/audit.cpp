@@ -174,8 +174,10 @@ Audit run_audit(const AuditOptions& options, const Context& caller) {
   TrainingContext context{caller};
   context.machine = choose_machine(options.runtime, any_gpu, context.log);
   if (context.machine.precision == Precision::int8)  // Training's kernels have none.
-    context.machine.precision = compute_type(Precision::int8) == kernels::Type::bf16 ? Precision::bf16 : Precision::fp32;
-  if (options.runtime.use_cache && !config.settings.model.pretrained.empty()) context.cache = CacheFolder::open(context.log);
+    context.machine.precision =
+        compute_type(Precision::int8) == kernels::Type::bf16 ? Precision::bf16 : Precision::fp32;
+  if (options.runtime.use_cache && !config.settings.model.pretrained.empty())
+    context.cache = CacheFolder::open(context.log);
   const ThreadLimit limit(context.machine.threads);
   at::set_num_threads(context.machine.threads);
   AuditFindings findings = Auditor(config, context).run();

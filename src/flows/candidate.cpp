@@ -27,7 +27,8 @@ Candidate::Candidate(const Settings& settings, const std::optional<Checkpoint>& 
       frozen_(model_, images_, settings.model.depth - 1, context.machine.gpu ? std::nullopt : context.cache, context) {}
 
 std::span<const Sample> Candidate::to_tune_on(std::span<const Sample> samples) const {
-  return samples.first(trains_last_block(settings_) ? std::min(std::ssize(samples), kMostTokenBytes / token_bytes_) : 0);
+  return samples.first(trains_last_block(settings_) ? std::min(std::ssize(samples), kMostTokenBytes / token_bytes_)
+                                                    : 0);
 }
 
 Tensor Candidate::features_and_tokens(std::span<const Sample> samples, const std::string& stage) {
@@ -39,8 +40,8 @@ std::unique_ptr<Candidate> survey_candidate(Settings settings, const std::option
                                             const Task& task, const TrainingContext& context) {
   settings.model.image_size = settings.adapt.survey_size;
   settings.model.depth = pretrained.value().config.settings.model.depth;
-  return std::make_unique<Candidate>(settings, pretrained, task, std::min(kMostImageBytes, settings.data.cache_mb << 20),
-                                     context);
+  return std::make_unique<Candidate>(settings, pretrained, task,
+                                     std::min(kMostImageBytes, settings.data.cache_mb << 20), context);
 }
 
 }  // namespace vit

@@ -10,8 +10,8 @@ namespace vit {
 class Candidate {
  public:
   /// It holds so many bytes of decoded images. The context must outlive it.
-  Candidate(const Settings& settings, const std::optional<Checkpoint>& pretrained, const Task& task, int64_t image_bytes,
-            const TrainingContext& context);
+  Candidate(const Settings& settings, const std::optional<Checkpoint>& pretrained, const Task& task,
+            int64_t image_bytes, const TrainingContext& context);
   Candidate(const Candidate&) = delete;
   Candidate& operator=(const Candidate&) = delete;
   ~Candidate() = default;

@@ -91,12 +91,14 @@ bool train_from(const Run& run, const Baseline& baseline, Model& model, const Lo
            settings.model.depth, baseline.held_out.size());
   Validation validation(run, baseline.held_out, baseline.outputs);
   Training training(run, model, loader, baseline.held_out, outcome.observations.history);
-  Outcome tuned = train_and_validate(run, training, validation, [&] { return loader.outputs(model, baseline.held_out); });
+  Outcome tuned =
+      train_and_validate(run, training, validation, [&] { return loader.outputs(model, baseline.held_out); });
 
   log.info("Keeping the {}", validation.passed() ? "fine-tuned model" : "head alone");
   const int64_t most_steps = kMostFineTuneEpochs * ceil_div(std::ssize(run.data.train), *settings.train.batch_size);
   if (validation.gained_much() && tuned.steps < most_steps)
-    log.info("More time would probably help: try --time-limit {:.0f}m", std::ceil(run.context.clock.seconds() * 4 / 60));
+    log.info("More time would probably help: try --time-limit {:.0f}m",
+             std::ceil(run.context.clock.seconds() * 4 / 60));
   outcome.observations = std::move(tuned.observations);
   outcome.steps = tuned.steps;
   if (tuned.throughput.images > 0) outcome.throughput = tuned.throughput;

@@ -50,7 +50,8 @@ class Ladder {
       const int64_t smallest = input_->sizes.front();
       if (smallest >= own) return nullptr;
       auto smaller = make(resized(surveyed.candidate->settings(), smallest));
-      return gains(SizeTrial(*problem_, surveyed), *smaller, -kNegligibleLoss) > -kNegligibleLoss ? std::move(smaller) : nullptr;
+      return gains(SizeTrial(*problem_, surveyed), *smaller, -kNegligibleLoss) > -kNegligibleLoss ? std::move(smaller)
+                                                                                                  : nullptr;
     }
     const SizeTrial trial(*problem_, surveyed);
     std::unique_ptr<Candidate> best;
@@ -93,8 +94,8 @@ class Ladder {
       if (best && share_of_time_left(*best, best->size()) > kMostShare / 2) break;
       Probed probed = probe(*problem_, make(settings), samples);
       const double error = held_out_error(probed, rest, held_out);
-      problem_->context.log.info("With {} blocks at {} px, the error on held-out images is {:.3f}", settings.model.depth,
-                                 probed.candidate->size(), error);
+      problem_->context.log.info("With {} blocks at {} px, the error on held-out images is {:.3f}",
+                                 settings.model.depth, probed.candidate->size(), error);
       if (error >= least_error) break;  // Fewer blocks still would lose more.
       least_error = error;
       best = std::move(probed.candidate);
@@ -107,7 +108,8 @@ class Ladder {
   double gains(const SizeTrial& trial, Candidate& other, double wanted) const {
     int64_t count = kFirstSample;
     Estimate gain = trial.gain_of(other, count);
-    while (count < kLargestSample && std::abs(gain.mean - wanted) < gain.standard_error) gain = trial.gain_of(other, count *= 2);
+    while (count < kLargestSample && std::abs(gain.mean - wanted) < gain.standard_error)
+      gain = trial.gain_of(other, count *= 2);
     problem_->context.log.info("By {} images, {} px would change the error of {:.3f} by {:+.3f} ± {:.3f}", count,
                                other.size(), trial.survey_error(), -gain.mean, gain.standard_error);
     return gain.mean;
@@ -119,7 +121,8 @@ class Ladder {
     if (limit == 0) return 0;
     const Situation now = situation_of(*problem_, timed.model(), timed.images());
     const double more_pixels = std::pow(static_cast<double>(side) / static_cast<double>(timed.size()), 2);
-    const double seconds = now.seconds_per_image() * more_pixels * static_cast<double>(now.train_images + now.eval_images);
+    const double seconds =
+        now.seconds_per_image() * more_pixels * static_cast<double>(now.train_images + now.eval_images);
     return seconds / std::max(1e-3, limit - now.seconds_so_far);
   }
 

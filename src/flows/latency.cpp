@@ -33,7 +33,8 @@ double LatencyMeter::seconds_of(const Settings& settings) const {
   const Architecture model(settings.model, settings.preprocess, data.task->outputs());
   const Arrays weights = starting_weights(model, problem_->pretrained, data.task->classes(), 0);
   const Network network(model, weights, context.machine.precision);
-  const Encoder encoder = (context.machine.gpu ? upload_model(model, weights, context.machine) : network.encoders()).outputs;
+  const Encoder encoder =
+      (context.machine.gpu ? upload_model(model, weights, context.machine) : network.encoders()).outputs;
 
   const Preprocessor preprocessor(settings.model, settings.preprocess);
   std::vector<Image> images(kImagesPerThread * context.machine.threads);
@@ -46,7 +47,8 @@ double LatencyMeter::seconds_of(const Settings& settings) const {
   const auto load = [&](int64_t i) { return images[i]; };
   const double alone = median_seconds(kTurns, [&] { extract(encoder, {1, load}); });
   const double together = median_seconds(3, [&] { extract(encoder, {std::ssize(images), load}); });
-  const double from_files = together / count + std::min(reading / count, kMostForReading * settings.adapt.max_latency.value);
+  const double from_files =
+      together / count + std::min(reading / count, kMostForReading * settings.adapt.max_latency.value);
   return context.ranks.broadcast(std::max(alone, from_files));
 }
 

@@ -78,7 +78,6 @@ class Budget {
   }
 
   double passes() const { return passes_; }
-  
 
   /// Of fine-tuning so many blocks, after the one frozen pass.
   double epochs_for(int64_t blocks) const { return std::max(0.0, passes_ - 1) / epoch_cost(blocks); }
@@ -108,7 +107,6 @@ class Budget {
   int64_t images_;
   int64_t room_;  // For so many images' tokens.
   double passes_;
-  
 };
 
 bool has_budget(const Settings& settings) { return settings.adapt.passes > 1; }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "model/layout.h"
-#include "task/task.h"
 #include "runtime/machine.h"
+#include "task/task.h"
 #include "train/objective.h"
 
 // What the settings leave to `auto` is chosen here, before the work that it governs; only the image size and depth of

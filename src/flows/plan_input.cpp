@@ -36,7 +36,8 @@ constexpr int64_t kFewestForTrial = 300;
 constexpr int64_t kFewestPerOutput = 6;
 
 int64_t largest_grid_for(int64_t images, int64_t trained_grid, double affordable_patches) {
-  const auto affordable = static_cast<int64_t>(std::sqrt(std::min(kPatchesInAll, affordable_patches) / static_cast<double>(images)));
+  const auto affordable =
+      static_cast<int64_t>(std::sqrt(std::min(kPatchesInAll, affordable_patches) / static_cast<double>(images)));
   return std::min(trained_grid, std::clamp(affordable, kUsualGrid, kFinestGrid));
 }
 
@@ -96,7 +97,9 @@ InputPlan plan_input(Settings settings, std::span<const Sample> samples, int64_t
     const int64_t largest = largest_grid_for(images, trained_grid, kShareOfLimit * patches_in_limit);
     const int64_t least = std::min(largest, settings.adapt.enabled ? kUsualGrid : kCoarsestGrid);
     const int64_t finest = std::clamp<int64_t>(std::llround(shape.longer_side / kSourcePixelsPerPatch), least, largest);
-    const auto fits_limit = [&](int64_t grid) { return static_cast<double>(images * grid * grid) <= kShareForSurvey * patches_in_limit; };
+    const auto fits_limit = [&](int64_t grid) {
+      return static_cast<double>(images * grid * grid) <= kShareForSurvey * patches_in_limit;
+    };
     const bool too_few_to_try = images < std::max(kFewestForTrial, kFewestPerOutput * outputs);
     const bool has_latency = settings.adapt.max_latency.value > 0;
     if (!settings.adapt.enabled || (too_few_to_try && fits_limit(finest) && !has_latency)) {

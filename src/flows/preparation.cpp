@@ -73,7 +73,8 @@ void announce(const Problem& problem, const Model& model, const fs::path& run) {
            describe_hardware(problem.context), run.string());
 }
 
-RunHeading heading_of(const Problem& problem, const Settings& settings, const fs::path& run, const std::string& command) {
+RunHeading heading_of(const Problem& problem, const Settings& settings, const fs::path& run,
+                      const std::string& command) {
   const TrainingData& data = problem.data;
   const std::string summary = fmt::format("{} classes, {}, {} skipped. Ran on {}.", data.task->classes().names.size(),
                                           describe_split(data), data.skipped, describe_hardware(problem.context));

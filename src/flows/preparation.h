@@ -21,6 +21,7 @@ Situation situation_of(const Problem& problem, const Model& model, const ImageLo
 /// Logs what is about to be trained on, and where.
 void announce(const Problem& problem, const Model& model, const fs::path& run);
 
-RunHeading heading_of(const Problem& problem, const Settings& settings, const fs::path& run, const std::string& command);
+RunHeading heading_of(const Problem& problem, const Settings& settings, const fs::path& run,
+                      const std::string& command);
 
 }  // namespace vit

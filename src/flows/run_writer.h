@@ -1,8 +1,8 @@
 #pragma once
 
-#include "ops/model.h"
 #include "flows/plan.h"
 #include "flows/training_data.h"
+#include "ops/model.h"
 #include "report/run_report.h"
 #include "store/run_folder.h"
 #include "weights/checkpoint.h"

@@ -14,7 +14,10 @@ constexpr double kLeastInterest = 0.15;
 }  // namespace
 
 SizeTrial::SizeTrial(const Problem& problem, const Probed& surveyed)
-    : problem_(&problem), surveyed_(&surveyed), targets_(problem.objective.targets_of(surveyed.samples)), heads_(kFolds) {
+    : problem_(&problem),
+      surveyed_(&surveyed),
+      targets_(problem.objective.targets_of(surveyed.samples)),
+      heads_(kFolds) {
   const std::span<const Sample> samples = surveyed.samples;
   const int64_t seed = surveyed.candidate->settings().train.seed;
   const std::vector<int64_t> folds = assign_folds(samples, kFolds, stream_key(seed, Purpose::folds, kFolds));
@@ -48,7 +51,8 @@ Estimate SizeTrial::gain_of(Candidate& other, int64_t count) const {
   const Tensor weights = (threshold / interest_.index_select(0, rows)).clamp_min(1);
 
   std::vector<Sample> tried;
-  for (const int64_t row : std::span(rows.const_data_ptr<int64_t>(), rows.numel())) tried.push_back(surveyed_->samples[row]);
+  for (const int64_t row : std::span(rows.const_data_ptr<int64_t>(), rows.numel()))
+    tried.push_back(surveyed_->samples[row]);
   const Tensor features = other.features_and_tokens(tried, fmt::format("Trying {} px", other.size()));
   // Another size shifts all features alike, which a head of its own would allow for.
   const Tensor shift = at::mv((features - surveyed_->features.index_select(0, rows)).t(), weights) / weights.sum();
@@ -62,7 +66,8 @@ Estimate SizeTrial::gain_of(Candidate& other, int64_t count) const {
 Tensor SizeTrial::errors_of(const Tensor& features, const Tensor& rows) const {
   const Tensor folds = folds_.index_select(0, rows).unsqueeze(1);
   Tensor outputs = heads_[0].outputs(features);
-  for (int64_t fold = 1; fold < kFolds; ++fold) outputs = at::where(folds == fold, heads_[fold].outputs(features), outputs);
+  for (int64_t fold = 1; fold < kFolds; ++fold)
+    outputs = at::where(folds == fold, heads_[fold].outputs(features), outputs);
   return problem_->objective.errors(outputs, targets_.index_select(0, rows), surveyed_->choice.calibration);
 }
 

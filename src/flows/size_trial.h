@@ -32,7 +32,7 @@ class SizeTrial {
   Tensor targets_;
   Tensor folds_;  // [samples]
   std::vector<LinearHead> heads_;
-  Tensor errors_;      // [samples], as are the next.
+  Tensor errors_;  // [samples], as are the next.
   Tensor interest_;
   Tensor priorities_;
 };

@@ -21,8 +21,9 @@ std::optional<Checkpoint> newest_whole_checkpoint(const fs::path& folder, Config
       continue;
     }
     Settings& began = saved.config.settings;
-    if (began.adapt.enabled && began.adapt.survey_size == kAuto) began.adapt.survey_size = began.model.image_size;  // As in 0.1.0.
-    config.continue_run(began, path);  // In case config.yaml was edited.
+    if (began.adapt.enabled && began.adapt.survey_size == kAuto)
+      began.adapt.survey_size = began.model.image_size;  // As in 0.1.0.
+    config.continue_run(began, path);                    // In case config.yaml was edited.
     return saved;
   }
   return std::nullopt;
@@ -48,7 +49,8 @@ std::optional<Checkpoint> open_pretrained(Config& config, const TrainingContext&
   return pretrained;
 }
 
-Model make_model(const Settings& settings, const std::optional<Checkpoint>& pretrained, const Task& task, c10::Device device) {
+Model make_model(const Settings& settings, const std::optional<Checkpoint>& pretrained, const Task& task,
+                 c10::Device device) {
   const Architecture architecture(settings.model, settings.preprocess, task.outputs());
   return with_error_prefix(settings.model.pretrained, [&] {
     return Model(architecture, starting_weights(architecture, pretrained, task.classes(), settings.train.seed), device);

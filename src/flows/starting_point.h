@@ -16,7 +16,8 @@ std::optional<Checkpoint> open_pretrained(Config& config, const TrainingContext&
 Arrays starting_weights(const Architecture& model, const std::optional<Checkpoint>& pretrained, const Classes& classes,
                         int64_t seed);
 
-Model make_model(const Settings& settings, const std::optional<Checkpoint>& pretrained, const Task& task, c10::Device device);
+Model make_model(const Settings& settings, const std::optional<Checkpoint>& pretrained, const Task& task,
+                 c10::Device device);
 
 /// The newest periodic checkpoint in `folder` that is whole. The config takes what the run had settled.
 std::optional<Checkpoint> find_resume_point(const fs::path& folder, Config& config, const TrainingContext& context);

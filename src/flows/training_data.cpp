@@ -123,7 +123,8 @@ TrainingData find_training_data(const DataSettings& settings, const Log& log) {
   return data;
 }
 
-void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache, const TrainingContext& context) {
+void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache,
+                        const TrainingContext& context) {
   const Log& log = context.log;
   const Preprocessor plain(settings.model, settings.preprocess);
   const Preprocessor for_training = settings.adapt.enabled ? plain : plain.for_augmentation(settings.augment);

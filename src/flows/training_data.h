@@ -30,7 +30,8 @@ std::vector<uint64_t> hashes_of(std::span<const Sample> samples);
 TrainingData find_training_data(const DataSettings& settings, const Log& log);
 
 /// Drops the unreadable images. Those that it has to decode go into `cache`.
-void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache, const TrainingContext& context);
+void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache,
+                        const TrainingContext& context);
 
 /// Moves about `data.eval_fraction` of the training images into `eval`, in place of any that were there.
 void split_automatically(TrainingData& data, const DataSettings& settings);

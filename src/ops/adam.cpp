@@ -45,7 +45,8 @@ void tuned_adam(const Trained& tensors, const AdamStep& step) {
 }  // namespace
 
 void adam(const Trained& tensors, const AdamStep& step, const Pass& pass) {
-  (step.decoupled && backend_for(tensors.weights[0].device(), pass) == BackendKind::tuned ? tuned_adam : plain_adam)(tensors, step);
+  (step.decoupled && backend_for(tensors.weights[0].device(), pass) == BackendKind::tuned ? tuned_adam : plain_adam)(
+      tensors, step);
 }
 
 }  // namespace vit::ops

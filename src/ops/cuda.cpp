@@ -9,10 +9,10 @@
 namespace vit::ops {
 
 struct DeviceCopies {
-  std::mutex mutex;              // Several threads may run images through one model.
-  std::vector<Tensor> lowered;   // By ParameterId.
+  std::mutex mutex;               // Several threads may run images through one model.
+  std::vector<Tensor> lowered;    // By ParameterId.
   std::vector<int64_t> versions;  // Of the weights, when they were copied.
-  Tensor pixel_scale;            // Per channel, as is the next.
+  Tensor pixel_scale;             // Per channel, as is the next.
   Tensor pixel_shift;
 };
 
@@ -81,8 +81,10 @@ Tensor Cuda::standardized(const Tensor& images, const PatchEmbedding& layer) con
 
 /// As one product, which spares loading cuDNN and planning for each shape.
 Tensor Cuda::project_patches(const Tensor& x, const PatchEmbedding& layer) const {
-  const Tensor windows = x.reshape({x.size(0), layer.layout.rows, layer.window, layer.layout.columns, -1}).transpose(2, 3);
-  const Tensor rows = windows.to(type_of(pass->precision), false, true, at::MemoryFormat::Contiguous).flatten(3).flatten(1, 2);
+  const Tensor windows =
+      x.reshape({x.size(0), layer.layout.rows, layer.window, layer.layout.columns, -1}).transpose(2, 3);
+  const Tensor rows =
+      windows.to(type_of(pass->precision), false, true, at::MemoryFormat::Contiguous).flatten(3).flatten(1, 2);
   const Tensor kernel = lowered_weight(layer.projection.weight).permute({0, 2, 3, 1}).flatten(1);
   return at::linear(rows, kernel, lowered_weight(layer.projection.bias));
 }

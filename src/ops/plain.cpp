@@ -10,7 +10,9 @@ namespace vit::ops {
 namespace {
 
 /// Even a slice of all the tokens would cost a copy on the way back.
-Tensor first_of(const Tensor& tokens, int64_t count) { return count < tokens.size(1) ? tokens.narrow(1, 0, count) : tokens; }
+Tensor first_of(const Tensor& tokens, int64_t count) {
+  return count < tokens.size(1) ? tokens.narrow(1, 0, count) : tokens;
+}
 
 Tensor activate(const Tensor& x, Activation activation) {
   switch (activation) {
@@ -36,7 +38,8 @@ Tensor Plain::embed(const Tensor& images, const PatchEmbedding& layer) const {
 Tensor Plain::attention(const Tokens<Tensor>& x, const Attention& layer) const {
   check_tokens("attention", x, layer.qkv.inputs);
   const int64_t queries = layer.output_layout(x.layout).tokens();
-  const auto qkv = linear(norm_for_product(x.values, layer.norm), layer.qkv).unflatten(2, {3, layer.heads, -1}).unbind(2);
+  const auto qkv =
+      linear(norm_for_product(x.values, layer.norm), layer.qkv).unflatten(2, {3, layer.heads, -1}).unbind(2);
   const Tensor query = first_of(qkv[0], queries);
   const Tensor context = attend(query.transpose(1, 2), qkv[1].transpose(1, 2), qkv[2].transpose(1, 2), layer);
   const Tensor value = linear(context.transpose(1, 2).flatten(2), layer.projection);
@@ -49,7 +52,9 @@ Tensor Plain::mlp(const Tokens<Tensor>& x, const Mlp& layer) const {
   return add_branch(x.values, linear(drop(hidden, layer.dropout), layer.down), layer.branch);
 }
 
-Tensor Plain::lowered(const Tensor& tensor) const { return tensor.defined() ? tensor.to(type_of(pass->precision)) : tensor; }
+Tensor Plain::lowered(const Tensor& tensor) const {
+  return tensor.defined() ? tensor.to(type_of(pass->precision)) : tensor;
+}
 
 Tensor Plain::standardized(const Tensor& images, const PatchEmbedding& layer) const {
   return (images / 255.0 - at::tensor(layer.mean).to(at::kFloat)) / at::tensor(layer.stddev).to(at::kFloat);

@@ -36,7 +36,8 @@ Tensor to_device(const Tensor& tensor, c10::Device device) {
 
 Tensor stack_images(std::span<const Image> images, c10::Device device) {
   const Image& first = images.front();
-  Tensor stack = at::empty({std::ssize(images), first.height, first.width, first.channels}, at::dtype(at::kByte).pinned_memory(device.is_cuda()));
+  Tensor stack = at::empty({std::ssize(images), first.height, first.width, first.channels},
+                           at::dtype(at::kByte).pinned_memory(device.is_cuda()));
   auto* to = stack.data_ptr<uint8_t>();
   parallel_for(std::ssize(images), [&](int64_t i) { std::ranges::copy(images[i].bytes(), to + i * first.size()); });
   return to_device(stack, device);

@@ -14,7 +14,9 @@ std::unique_ptr<KeptFeatures> KeptFeatures::open(const Predictor& predictor, con
   } catch (const Error&) {
     return nullptr;  // The model's file has changed since it was loaded, and the model is to go on working.
   }
-  const auto features_of = [&](const Image& image) { return predictor.features({1, [&](int64_t) { return image; }}).rows; };
+  const auto features_of = [&](const Image& image) {
+    return predictor.features({1, [&](int64_t) { return image; }}).rows;
+  };
   return std::make_unique<KeptFeatures>(
       predictor, *cache,
       identity_of_features(predictor.network().architecture(), weights, predictor.preprocessor(), features_of));

@@ -72,9 +72,7 @@ Extracted Predictor::outputs(const Pictures& pictures) const {
   return checked(extract(encoders_.outputs, pictures));
 }
 
-Extracted Predictor::features(const Pictures& pictures) const {
-  return checked(extract(encoders_.features, pictures));
-}
+Extracted Predictor::features(const Pictures& pictures) const { return checked(extract(encoders_.features, pictures)); }
 
 Arrays Predictor::full_weights() const { return with_fitted_positions(file_.read_weights(), settings_.model); }
 

@@ -30,7 +30,8 @@ struct Encoders {
 
 struct Pictures {
   int64_t count = 0;
-  /// Gives the model's input, or an empty image to have it passed over, or throws Error. It is called from several threads.
+  /// Gives the model's input, or an empty image to have it passed over, or throws Error. It is called from several
+  /// threads.
   std::function<Image(int64_t)> load;
 };
 

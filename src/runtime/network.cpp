@@ -8,7 +8,8 @@ namespace {
 
 /// The last block's rounding would depend on the images beside it and on the threads, so each image goes through it
 /// alone. Features that were kept are then the same as new ones.
-kernels::Buffer features_of(const Architecture& model, const Forward<KernelBackend>& forward, const kernels::Buffer& pixels) {
+kernels::Buffer features_of(const Architecture& model, const Forward<KernelBackend>& forward,
+                            const kernels::Buffer& pixels) {
   const int64_t last = model.depth() - 1;
   const auto [all, layout] = forward.blocks(forward.embed(pixels), 0, last);
   const kernels::Buffer features = zeros(all.rows / layout.tokens(), model.settings.feature_dim());
@@ -36,9 +37,10 @@ Encoders Network::encoders() const {
     };
     return Encoder{width, {architecture_.layout().tokens(), /*on_gpu=*/false}, encode};
   };
-  return {encoder(architecture_.settings.feature_dim(),
-                  [this](const auto& forward, const auto& pixels) { return features_of(architecture_, forward, pixels); }),
-          encoder(architecture_.outputs, [](const auto& forward, const auto& pixels) { return forward.outputs(pixels); })};
+  return {
+      encoder(architecture_.settings.feature_dim(),
+              [this](const auto& forward, const auto& pixels) { return features_of(architecture_, forward, pixels); }),
+      encoder(architecture_.outputs, [](const auto& forward, const auto& pixels) { return forward.outputs(pixels); })};
 }
 
 }  // namespace vit

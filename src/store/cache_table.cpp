@@ -122,7 +122,8 @@ void CacheTable::find_room() {
     }
     // Another process may take a new file before this one has locked it.
     while ((can_write_ = folder_ && folder_->make_room(offset_of(slots_)))) {
-      segments_.push_back({folder_->path() / fmt::format("{:016x}-{:08x}{}", identity_, std::random_device()(), CacheFolder::kExtension)});
+      segments_.push_back({folder_->path() / fmt::format("{:016x}-{:08x}{}", identity_, std::random_device()(),
+                                                         CacheFolder::kExtension)});
       if (take_for_appending(segments_.size() - 1)) return;
     }
   } catch (const std::exception&) {

@@ -65,8 +65,8 @@ class Repository {
     const auto parts = split(name, '@');
     id_ = parts[0];
     revision_ = parts.size() > 1 ? parts[1] : "main";
-    root_ = path_variable("HF_HUB_CACHE", hub_home() / "hub") /
-            fmt::format("models--{}", fmt::join(split(id_, '/'), "--"));
+    root_ =
+        path_variable("HF_HUB_CACHE", hub_home() / "hub") / fmt::format("models--{}", fmt::join(split(id_, '/'), "--"));
   }
 
   /// With the hub in reach, a model also needs its preprocessor's file, or the hub's word that there is none.

@@ -15,19 +15,26 @@ Model::Observer summing_early(Gradients& gradients) {
 
 }  // namespace
 
-void Backpropagation::run(const Model& model, const StepExamples& examples, Gradients& gradients, const Tensor& totals) {
+void Backpropagation::run(const Model& model, const StepExamples& examples, Gradients& gradients,
+                          const Tensor& totals) {
   const c10::Device device = model.device();
-  const auto own_part = [&](const Tensor& all) { return to_device(all.narrow(0, examples.own.first, examples.own.count), device); };
+  const auto own_part = [&](const Tensor& all) {
+    return to_device(all.narrow(0, examples.own.first, examples.own.count), device);
+  };
   std::vector<Tensor> given{examples.batch.inputs.values, own_part(examples.targets)};
   if (examples.batch.share < 1) {
     given.push_back(own_part(examples.targets.flip(0)));
     given.push_back(to_device(at::scalar_tensor(examples.batch.share), device));
   }
   // A GPU draws its own dropout masks.
-  if (device.is_cuda()) at::manual_seed(stream_key(settings_->seed, Purpose::dropout, examples.step, examples.own.first));
+  if (device.is_cuda())
+    at::manual_seed(stream_key(settings_->seed, Purpose::dropout, examples.step, examples.own.first));
 
-  const auto work = [&](std::span<const Tensor> tensors) { totals.add_(run_in_parts(model, examples, tensors, gradients)); };
-  if (gradients.shared()) return work(given);  // The sums begin in mid-pass, so it can be neither replayed nor repeated.
+  const auto work = [&](std::span<const Tensor> tensors) {
+    totals.add_(run_in_parts(model, examples, tensors, gradients));
+  };
+  if (gradients.shared())
+    return work(given);  // The sums begin in mid-pass, so it can be neither replayed nor repeated.
   while (true) {
     try {
       return replay_.run(device, given, work);

@@ -29,8 +29,10 @@ class Backpropagation {
   void run(const Model& model, const StepExamples& examples, Gradients& gradients, const Tensor& totals);
 
  private:
-  /// `tensors` are on the device: the inputs and the targets; and if they are mixed, the partners' targets and the share.
-  Tensor run_in_parts(const Model& model, const StepExamples& examples, std::span<const Tensor> tensors, Gradients& gradients) const;
+  /// `tensors` are on the device: the inputs and the targets; and if they are mixed, the partners' targets and the
+  /// share.
+  Tensor run_in_parts(const Model& model, const StepExamples& examples, std::span<const Tensor> tensors,
+                      Gradients& gradients) const;
 
   const Objective* objective_;
   const TrainSettings* settings_;

@@ -13,7 +13,7 @@ namespace vit {
 struct TrainingContext : Context {
   Ranks ranks;
   Machine machine;
-  Stopwatch clock;  ///< Since the command began.
+  Stopwatch clock;                   ///< Since the command began.
   std::optional<CacheFolder> cache;  ///< Nothing if no features are kept between commands.
 
   c10::Device device() const { return device_of(machine); }

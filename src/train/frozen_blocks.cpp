@@ -39,11 +39,12 @@ FrozenBlocks::FrozenBlocks(const Model& model, const ImageLoader& images, int64_
       context_(&context),
       count_(count),
       type_(ops::type_of(context.machine.precision)),
-      identity_(!cache ? 0
-                       : identity_of_features(model.architecture(), arrays_of(model.state_dict()), images.preprocessor(),
-                                              [&](const Image& image) {
-                                                return array_of(through_other_blocks(through_frozen_blocks({&image, 1})));
-                                              })),
+      identity_(!cache
+                    ? 0
+                    : identity_of_features(model.architecture(), arrays_of(model.state_dict()), images.preprocessor(),
+                                           [&](const Image& image) {
+                                             return array_of(through_other_blocks(through_frozen_blocks({&image, 1})));
+                                           })),
       kept_features_(cache, identity_, model.architecture().settings.feature_dim() * sizeof(float)),
       kept_tokens_(cache, mix(identity_, count), token_bytes(model.architecture().settings, context.machine.precision)),
       kept_exact_tokens_(cache, mix(identity_, count), token_bytes(model.architecture().settings, Precision::fp32)) {}
@@ -171,14 +172,15 @@ Tensor FrozenBlocks::outputs(const Model& trained, std::span<const Sample> sampl
 
 Tensor FrozenBlocks::empty_tokens(int64_t images, at::ScalarType type) const {
   const Architecture& model = model_->architecture();
-  return at::empty({images, model.layout().tokens(), model.settings.embed_dim}, at::device(model_->device()).dtype(type));
+  return at::empty({images, model.layout().tokens(), model.settings.embed_dim},
+                   at::device(model_->device()).dtype(type));
 }
 
 Tensor FrozenBlocks::through_frozen_blocks(std::span<const Image> images) const {
   const at::NoGradGuard no_grad;
   const Tensor pixels = stack_images(images, model_->device());
-  return model_->with_forward(context_->pass(),
-                              [&](const auto& forward) { return forward.blocks(forward.embed(pixels), 0, count_).values; });
+  return model_->with_forward(
+      context_->pass(), [&](const auto& forward) { return forward.blocks(forward.embed(pixels), 0, count_).values; });
 }
 
 std::vector<Image> FrozenBlocks::images_of(std::span<const Sample> samples, std::span<const int64_t> rows) const {

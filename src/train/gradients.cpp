@@ -17,7 +17,8 @@ constexpr double kStepsToDouble = 500;
 
 }  // namespace
 
-Gradients::Gradients(const Model& model, const Ranks& ranks, Precision precision) : sums_(ranks.sums_on(model.device().index())) {
+Gradients::Gradients(const Model& model, const Ranks& ranks, Precision precision)
+    : sums_(ranks.sums_on(model.device().index())) {
   const std::vector<ParameterId> trained = model.trained_parameters();
   int64_t size = 0;
   for (const ParameterId id : trained) size += round_up(model.tensor(id).numel(), kAlignment);

@@ -34,7 +34,7 @@ class Gradients {
   void unscale() const;
 
   Tensor buffer_;
-  Tensor loss_scale_;  // For fp16 alone.
+  Tensor loss_scale_;            // For fp16 alone.
   std::vector<Bucket> buckets_;  // From the head down.
   size_t started_ = 0;
   Sums* sums_;

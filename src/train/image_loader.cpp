@@ -41,7 +41,8 @@ Preview ImageLoader::plain_preview(std::span<const Sample> samples) const {
 Tensor ImageLoader::outputs(const Model& model, std::span<const Sample> samples) const {
   const Encoder encoder = model.encoders(context_->pass()).outputs;
   const Range own = context_->ranks.share_of(std::ssize(samples));
-  const auto [rows, errors] = extract(encoder, {own.count, [&](int64_t i) { return plain_image(samples[own.first + i]); }});
+  const auto [rows, errors] =
+      extract(encoder, {own.count, [&](int64_t i) { return plain_image(samples[own.first + i]); }});
   for (const std::string& error : errors) {
     if (!error.empty()) throw Error(error);  // It could be read when the run began.
   }

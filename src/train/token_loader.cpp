@@ -11,7 +11,8 @@ namespace {
 /// can, and a GPU launches as little.
 Tensor picked(const std::vector<Tensor>& tokens, const Tensor& picks) {
   const Tensor& first = tokens.front();
-  if (!first.is_cpu()) return at::stack(tokens).gather(1, to_device(picks, first.device()).unsqueeze(2).expand({-1, -1, first.size(1)}));
+  if (!first.is_cpu())
+    return at::stack(tokens).gather(1, to_device(picks, first.device()).unsqueeze(2).expand({-1, -1, first.size(1)}));
   Tensor views = at::empty({picks.size(0), picks.size(1), first.size(1)});
   parallel_for(picks.size(0), [&](int64_t row) { views[row].copy_(tokens[row].index_select(0, picks[row])); });
   return views;
@@ -36,7 +37,8 @@ Preview TokenLoader::preview(std::span<const Sample> examples) const {
   const int64_t patch_size = frozen_->model().architecture().settings.patch_size;
   Preview result;
   for (int64_t i = 0; i < std::ssize(examples); ++i)
-    result.images.push_back(showing_only(frozen_->images().plain_image(examples[i]), patch_size, patches_in_view(0, i)));
+    result.images.push_back(
+        showing_only(frozen_->images().plain_image(examples[i]), patch_size, patches_in_view(0, i)));
   return result;
 }
 

@@ -64,7 +64,8 @@ TEST_F(Adapt, WithNoFlagsTheLastBlockLearnsWhatNoLinearHeadCan) {
   EXPECT_LT(train(flags + "--set adapt.head_epochs=0 --out linear").json()["accuracy"], 0.7);
   const auto result = train(flags + "--set adapt.head_epochs=30 --out block").json();
   EXPECT_GT(result["accuracy"], 0.9);
-  EXPECT_EQ(vit_ok("eval --device cpu --json").json()["loss"], result["metrics"]["loss"]) << "kept tokens stood in for the files";
+  EXPECT_EQ(vit_ok("eval --device cpu --json").json()["loss"], result["metrics"]["loss"])
+      << "kept tokens stood in for the files";
   const StateDict linear = weights_in("linear/final.pt");
   for (const auto& [name, weight] : weights_in("block/final.pt")) {
     const bool trained = name.starts_with("blocks.1.") || name.starts_with("norm.") || name.starts_with("head.");

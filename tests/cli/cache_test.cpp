@@ -17,12 +17,15 @@ class KeptFeatures : public InTempFolder {
   }
 
   static std::string backbone() { return source_file("tests/golden/families/hf_dinov2_registers"); }
-  static std::string train(const std::string& more) { return fmt::format("train photos --device cpu --pretrained {} {}", backbone(), more); }
+  static std::string train(const std::string& more) {
+    return fmt::format("train photos --device cpu --pretrained {} {}", backbone(), more);
+  }
   static int64_t kept_bytes() { return CacheFolder::from_environment().size(); }
 
   static void expect_the_same_model(const fs::path& one, const fs::path& other) {
     const StateDict expected = weights_in(one / "final.pt");
-    for (const auto& [name, weight] : weights_in(other / "final.pt")) EXPECT_TRUE(weight.equal(expected.at(name))) << name;
+    for (const auto& [name, weight] : weights_in(other / "final.pt"))
+      EXPECT_TRUE(weight.equal(expected.at(name))) << name;
   }
 };
 

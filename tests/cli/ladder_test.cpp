@@ -46,7 +46,8 @@ TEST_F(Ladder, AnEasySetGetsTheSmallestSize) {
 }
 
 TEST_F(Ladder, FineDetailGetsItsPixels) {
-  for (int i = 0; i < 400; ++i) put(fmt::format("photos/{}/{}.png", i % 2, i), grating_png(i % 2 == 1, 2.2 + 0.005 * i, i));
+  for (int i = 0; i < 400; ++i)
+    put(fmt::format("photos/{}/{}.png", i % 2, i), grating_png(i % 2 == 1, 2.2 + 0.005 * i, i));
   make_backbone("--epochs 10 --lr 0.003 --set model.depth=1");
   EXPECT_EQ(model_with("")["image_size"], 64);
 }

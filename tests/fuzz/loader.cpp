@@ -21,8 +21,8 @@ int main(int argc, char** argv) try {
     KnownFiles files(std::nullopt, preprocessor);
     const Context context;
     StageProgress progress(context, "Reading", std::ssize(samples));
-    const auto unreadable =
-        read_samples(samples, [&](Sample& sample) { cache.admit(sample, files.inspect(sample), preprocessor); }, progress);
+    const auto unreadable = read_samples(
+        samples, [&](Sample& sample) { cache.admit(sample, files.inspect(sample), preprocessor); }, progress);
     parallel_for(2 * std::ssize(samples), [&](int64_t i) {
       augment(cache.get(samples[i / 2], preprocessor), 32, Interpolation::bilinear, everything, Random(i));
     });

@@ -51,7 +51,8 @@ std::string name_of(const testing::TestParamInfo<Golden::ParamType>& named) {
 
 INSTANTIATE_TEST_SUITE_P(Tutorials, Golden,
                          testing::Combine(testing::Values("paddle", "encoder_gelu", "encoder_relu"),
-                                          testing::Values(ops::BackendKind::plain, ops::BackendKind::tuned, ops::BackendKind::cuda)),
+                                          testing::Values(ops::BackendKind::plain, ops::BackendKind::tuned,
+                                                          ops::BackendKind::cuda)),
                          name_of);
 
 }  // namespace

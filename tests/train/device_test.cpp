@@ -131,7 +131,8 @@ void expect_the_plain_backends_results(c10::Device device) {
   const std::array images{noise_image(32, 32, 1), noise_image(32, 32, 2)};
   for (const ModelSettings& shape : shapes()) {
     const StateDict expected = backward_on(at::kCPU, shape, stack_images(images), {.backend = ops::BackendKind::plain});
-    for (const auto& [precision, tolerance] : {std::pair{Precision::fp32, 1e-4}, {Precision::bf16, 5e-2}, {Precision::fp16, 1e-2}}) {
+    for (const auto& [precision, tolerance] :
+         {std::pair{Precision::fp32, 1e-4}, {Precision::bf16, 5e-2}, {Precision::fp16, 1e-2}}) {
       const ops::Pass pass{.precision = precision, .backend = ops::BackendKind::cuda};
       for (const auto& [name, tensor] : backward_on(device, shape, stack_images(images), pass))
         EXPECT_TRUE(close(tensor.cpu(), expected.at(name), tolerance, tolerance / 100)) << name;
@@ -190,8 +191,10 @@ TEST(Gpu, ReplayedStepsFollowTheCpus) {
   ASSERT_TRUE(find_gpu({.required = true}, 0, {}));
   for (const OptimizerKind optimizer : {OptimizerKind::adamw, OptimizerKind::muon}) {
     const std::vector<double> expected = losses_on({}, optimizer);
-    for (const auto& [precision, tolerance] : {std::pair{Precision::fp32, 1e-3}, {Precision::bf16, 5e-2}, {Precision::fp16, 5e-2}}) {
-      EXPECT_THAT(losses_on({.gpu = 0, .precision = precision}, optimizer), testing::Pointwise(testing::DoubleNear(tolerance), expected));
+    for (const auto& [precision, tolerance] :
+         {std::pair{Precision::fp32, 1e-3}, {Precision::bf16, 5e-2}, {Precision::fp16, 5e-2}}) {
+      EXPECT_THAT(losses_on({.gpu = 0, .precision = precision}, optimizer),
+                  testing::Pointwise(testing::DoubleNear(tolerance), expected));
     }
   }
 }
