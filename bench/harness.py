@@ -50,7 +50,7 @@ class Bench:
     def measure(
         self, command: Sequence[object], avx2: bool = False, keep_output: bool = True, cache: str | None = None
     ) -> Measured:
-        """Runs a command that prints lines of JSON. It finds features only of earlier ones that named the same `cache`."""
+        """Runs a command that prints lines of JSON. It finds kept features only under the same `cache` name."""
         # CI switches off the telemetry of OpenVINO's tools.
         environment = {**os.environ, "OMP_NUM_THREADS": str(self.threads), "CI": "true"}
         if avx2:

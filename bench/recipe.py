@@ -12,7 +12,7 @@ from harness import BACKBONE, Bench, Measured, require, row, table, verdict
 PHOTOS_TO_PREDICT = 200
 
 
-def peer(bench: Bench, job: str, run: str, ours: Measured, **options: object) -> Measured:
+def peer(bench: Bench, job: str, run: str, ours: Measured, **options: Any) -> Measured:
     return bench.peer("peer_recipes.py", job, run=run, classes=ours.result["classes"], device=bench.device, **options)
 
 

@@ -64,7 +64,7 @@ void EmbeddingFile::add(const std::string& path, const Embedding& embedding) {
   if (std::ssize(row) != state_->summary.dimensions)
     fail<UsageError>("{}: it has {} features, not {}", path, row.size(), state_->summary.dimensions);
   state_->features.append({reinterpret_cast<const char*>(row.data()), row.size() * sizeof(float)});
-  state_->paths.append((path.find('\n') == std::string::npos ? path : printable(path)) + "\n");
+  state_->paths.append((path.contains('\n') ? printable(path) : path) + "\n");
   ++state_->summary.images;
 }
 

@@ -36,7 +36,7 @@ double Random::beta(double alpha) {
 
 std::vector<int64_t> Random::permutation(int64_t count) {
   std::vector<int64_t> order(count);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   for (int64_t i = count - 1; i > 0; --i) std::swap(order[i], order[below(i + 1)]);
   return order;
 }

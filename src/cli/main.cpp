@@ -31,7 +31,7 @@ std::string command_line(std::span<char*> arguments) {
   std::string line = "vit";
   for (const std::string_view word : arguments.subspan(1)) {
     const auto safe = [](unsigned char c) {
-      return std::isalnum(c) != 0 || std::string_view("-_./=:,@").find(static_cast<char>(c)) != std::string_view::npos;
+      return std::isalnum(c) != 0 || std::string_view("-_./=:,@").contains(static_cast<char>(c));
     };
     const bool plain = !word.empty() && std::ranges::all_of(word, safe);
     line += " " + (plain ? std::string(word) : single_quoted(word));

@@ -38,7 +38,7 @@ YAML::Node parse_yaml(const std::string& text, const std::string& name) {
   try {
     return YAML::Load(text);
   } catch (const YAML::Exception& error) {
-    const char* hint = text.find("\n\t") != std::string::npos ? "; indent with spaces, not tabs" : "";
+    const char* hint = text.contains("\n\t") ? "; indent with spaces, not tabs" : "";
     fail<UsageError>("{}:{}: not valid YAML: {}{}", name, error.mark.line + 1, error.msg, hint);
   }
 }
@@ -120,7 +120,7 @@ void Config::load(const std::string& file_or_recipe, int depth) {
   for (const auto& section : root) {
     const std::string& title = section.first.Scalar();
     if (title == "extends" || (section.second.IsNull() && known.contains(title))) continue;
-    if (!section.second.IsMap() || title.find('.') != std::string::npos) {
+    if (!section.second.IsMap() || title.contains('.')) {
       apply(title, section.first, section.second);
       continue;
     }

@@ -14,8 +14,7 @@ bool is_mask_of_a_neighbour(const Source& image, const std::vector<Source>& imag
   const std::string lower = lowercase(stem);
   return std::ranges::any_of(std::array{"mask", "seg", "gt", "trimap"}, [&](const char* word) {
     const size_t at = lower.rfind(word);
-    if (at == std::string::npos || at < 2 || std::string_view("_-. ").find(stem[at - 1]) == std::string_view::npos)
-      return false;
+    if (at == std::string::npos || at < 2 || !std::string_view("_-. ").contains(stem[at - 1])) return false;
     return !with_any_extension(fmt::format("{}/{}", folder_of(image.path), stem.substr(0, at - 1)), images).empty();
   });
 }

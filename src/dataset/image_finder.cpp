@@ -13,17 +13,14 @@ constexpr size_t kProbes = 64;
 /// A folder with this share of the rows is where they start; the other files are missing.
 constexpr double kNearlyAll = 0.8;
 
-bool is_from_elsewhere(std::string_view path) {
-  return path.starts_with('/') || path.find(":/") != std::string_view::npos;
-}
+bool is_from_elsewhere(std::string_view path) { return path.starts_with('/') || path.contains(":/"); }
 
 std::string joined(const std::string& folder, const std::string& path) {
-  const bool plain = !path.starts_with('.') && !path.ends_with('/') && path.find("/.") == std::string::npos &&
-                     path.find("//") == std::string::npos;
+  const bool plain = !path.starts_with('.') && !path.ends_with('/') && !path.contains("/.") && !path.contains("//");
   if (plain) return path.starts_with('/') ? path : folder + (folder.ends_with('/') ? "" : "/") + path;
   const fs::path whole = fs::path(folder) / path;
   // `..` must go through links as the system takes it.
-  return path.find("..") == std::string::npos ? whole.lexically_normal() : whole;
+  return path.contains("..") ? whole : whole.lexically_normal();
 }
 
 /// Label Studio serves a local file under a query, and an uploaded one under a random prefix.
@@ -111,7 +108,7 @@ std::vector<Source> ImageFinder::locate(std::span<const ListRow> rows) const {
 
 std::string ImageFinder::tidied(const std::string& cell) const {
   std::string path = cell;
-  if (path.find('\\') != std::string::npos && !sources_->find(path).exists()) std::ranges::replace(path, '\\', '/');
+  if (path.contains('\\') && !sources_->find(path).exists()) std::ranges::replace(path, '\\', '/');
   if (path.starts_with("./")) path.erase(0, 2);
   return expand_home(without_label_studio_route(path));
 }

@@ -28,7 +28,7 @@ bool is_flag(const std::string& cell) { return is_set(cell) || parse_number(cell
 
 bool mentions_label(std::string_view title) {
   const std::string lower = lowercase(title);
-  return lower.find("label") != std::string::npos || lower.find("class") != std::string::npos || lower == "choice";
+  return lower.contains("label") || lower.contains("class") || lower == "choice";
 }
 
 bool is_label_title(std::string_view title) {
@@ -38,7 +38,7 @@ bool is_label_title(std::string_view title) {
 }  // namespace
 
 bool is_path_title(std::string_view title) {
-  return !mentions_label(title) && !has_image_extension(title) && title.find('/') == std::string_view::npos &&
+  return !mentions_label(title) && !has_image_extension(title) && !title.contains('/') &&
          title.find_first_of("0123456789") == std::string_view::npos &&
          has_word(title, {"path", "paths", "file", "filename", "filenames", "filepath", "filepaths", "fname", "image",
                           "images", "imageid", "img", "id"});

@@ -29,7 +29,7 @@ char find_separator(std::string_view text, const FindsImage& finds) {
   const char separator = std::ranges::max({'\t', ';', ',', ' '}, {}, score);
   if (score(separator).second == 0) return RowReader::kNone;
   const auto is_one_path = [&](const Cells& line) {
-    return line[0].find(separator) != std::string::npos && has_image_extension(line[0]) && finds(line[0]);
+    return line[0].contains(separator) && has_image_extension(line[0]) && finds(line[0]);
   };
   return std::ranges::any_of(RowReader(text, RowReader::kNone).peek(kProbeRows), is_one_path) ? RowReader::kNone
                                                                                               : separator;
@@ -48,7 +48,7 @@ void join_words(Cells& cells, const FindsImage& finds) {
 
 /// A cell with a folder in it is a path, with or without an extension.
 bool has_folder(const std::string& cell) {
-  return cell.find('/') != std::string::npos && cell.find_first_not_of("0123456789/: ") != std::string::npos;
+  return cell.contains('/') && cell.find_first_not_of("0123456789/: ") != std::string::npos;
 }
 
 /// How many rows of titles stand above the first image. The last of them is the header.
@@ -72,7 +72,7 @@ size_t count_title_rows(const std::vector<Cells>& rows, const FindsImage& finds)
 
 std::string plain_label(const std::string& cell) {
   if (!is_utf8(cell)) fail("the label `{}` is not UTF-8; {}", valid_utf8(cell), kEncodingAdvice);
-  if (cell.find(kValueSeparator) != std::string::npos)
+  if (cell.contains(kValueSeparator))
     fail("the image has several labels ({}), but a model gives it one", first_few(split(cell, kValueSeparator)));
   // `vit predict --csv` guards a label that looks like a formula.
   return canonical_name(cell.starts_with('\'') && cell.find_first_of("=+-@") == 1 ? cell.substr(1) : cell);
@@ -162,8 +162,7 @@ class Parser {
 std::string list_text(std::string bytes, const DataSettings& settings) {
   constexpr std::string_view kMark = "\xef\xbb\xbf";
   if (!settings.encoding.empty() && !bytes.starts_with(kMark)) bytes = to_utf8(bytes, settings.encoding);
-  if (bytes.find('\0') != std::string::npos)
-    fail("not a folder, an archive or a UTF-8 list; if it is a list, {}", kEncodingAdvice);
+  if (bytes.contains('\0')) fail("not a folder, an archive or a UTF-8 list; if it is a list, {}", kEncodingAdvice);
   if (bytes.starts_with(kMark)) bytes.erase(0, kMark.size());
   return bytes;
 }

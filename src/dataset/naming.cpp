@@ -65,7 +65,7 @@ std::vector<std::string> subject_of_split(std::string_view name) {
   return words;
 }
 
-bool is_submission(std::string_view name) { return lowercase(name).find("submi") != std::string::npos; }
+bool is_submission(std::string_view name) { return lowercase(name).contains("submi"); }
 
 bool is_annotation_folder(std::string_view name) {
   return is_one_of(name, {"annotations", "annotation", "masks", "mask", "trimaps", "labels", "segmentations", "gt",

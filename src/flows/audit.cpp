@@ -76,14 +76,14 @@ class Auditor {
   /// As training would start with it, so that each finds the features that the other has kept.
   std::unique_ptr<Candidate> open_backbone() const {
     Config config = config_;
-    if (config.settings.model.pretrained.empty()) {
-      context_->log.warn("the config names no pretrained model, so the labels are not checked");
-      return nullptr;
-    }
     config.settings.adapt.enabled = true;
     config.settings.train.time_limit = {};
     const std::optional<Checkpoint> pretrained = open_pretrained(config, *context_);
-    const int64_t trained_grid = grid_of_positions(pretrained.value().weights, config.settings.model);
+    if (!pretrained) {
+      context_->log.warn("the config names no pretrained model, so the labels are not checked");
+      return nullptr;
+    }
+    const int64_t trained_grid = grid_of_positions(pretrained->weights, config.settings.model);
     Settings settings = plan_input(config.settings, samples_, task_->outputs(), trained_grid, {}).settings;
     settings.data.cache_mb = 0;  // The tokens are for a later training, so they need no memory.
     return survey_candidate(settings, pretrained, *task_, *context_);

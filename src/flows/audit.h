@@ -5,6 +5,6 @@
 
 namespace vit {
 
-Audit run_audit(const AuditOptions& options, const Context& context);
+Audit run_audit(const AuditOptions& options, const Context& caller);
 
 }  // namespace vit

@@ -39,7 +39,7 @@ Tensor Candidate::features_and_tokens(std::span<const Sample> samples, const std
 std::unique_ptr<Candidate> survey_candidate(Settings settings, const std::optional<Checkpoint>& pretrained,
                                             const Task& task, const TrainingContext& context) {
   settings.model.image_size = settings.adapt.survey_size;
-  settings.model.depth = pretrained.value().config.settings.model.depth;
+  if (pretrained) settings.model.depth = pretrained->config.settings.model.depth;
   return std::make_unique<Candidate>(settings, pretrained, task,
                                      std::min(kMostImageBytes, settings.data.cache_mb << 20), context);
 }

@@ -60,8 +60,9 @@ int64_t LatencyMeter::largest_grid(Settings settings, int64_t most) const {
     return seconds_of(settings) <= settings.adapt.max_latency.value;
   };
   const auto grids = std::views::iota(least, most + 1);
-  const int64_t fitting = std::ranges::partition_point(grids, fits) - grids.begin();
-  return fitting > 0 ? least + fitting - 1 : 0;
+  const int64_t first_too_slow =
+      least + static_cast<int64_t>(std::ranges::partition_point(grids, fits) - grids.begin());
+  return first_too_slow > least ? first_too_slow - 1 : 0;
 }
 
 }  // namespace vit

@@ -78,6 +78,32 @@ std::vector<int64_t> ladder_up_to(int64_t finest) {
   return grids;
 }
 
+/// The sizes to choose from. It settles `image_size` where there will be no trial, and otherwise `survey_size`.
+std::vector<int64_t> choose_sizes(Settings& settings, int64_t images, int64_t outputs, double longer_side,
+                                  int64_t trained_grid, const MeasureSeconds& seconds_per_patch) {
+  const int64_t patch = settings.model.patch_size;
+  const double limit = settings.train.time_limit.value;
+  const double patches_in_limit = limit > 0 ? limit / seconds_per_patch() : std::numeric_limits<double>::infinity();
+  const int64_t largest = largest_grid_for(images, trained_grid, kShareOfLimit * patches_in_limit);
+  const int64_t least = std::min(largest, settings.adapt.enabled ? kUsualGrid : kCoarsestGrid);
+  const int64_t finest = std::clamp<int64_t>(std::llround(longer_side / kSourcePixelsPerPatch), least, largest);
+  const auto fits_limit = [&](int64_t grid) {
+    return static_cast<double>(images * grid * grid) <= kShareForSurvey * patches_in_limit;
+  };
+  const bool too_few_to_try = images < std::max(kFewestForTrial, kFewestPerOutput * outputs);
+  const bool has_latency = settings.adapt.max_latency.value > 0;
+  if (!settings.adapt.enabled || (too_few_to_try && fits_limit(finest) && !has_latency)) {
+    settings.model.image_size = finest * patch;
+    return {finest * patch};
+  }
+  std::vector<int64_t> sizes;
+  for (const int64_t grid : ladder_up_to(finest)) sizes.push_back(grid * patch);
+  const int64_t usual_start = sizes.size() > 1 ? sizes[1] : sizes[0];
+  if (settings.adapt.survey_size == kAuto)
+    settings.adapt.survey_size = fits_limit(usual_start / patch) ? usual_start : sizes[0];
+  return sizes;
+}
+
 }  // namespace
 
 InputPlan plan_input(Settings settings, std::span<const Sample> samples, int64_t outputs, int64_t trained_grid,
@@ -88,29 +114,9 @@ InputPlan plan_input(Settings settings, std::span<const Sample> samples, int64_t
   const UsualShape shape = size == kAuto || resize == Resize::automatic ? usual_shape(samples, settings) : UsualShape();
   if (resize == Resize::automatic) resize = shape.aspect > kMostSquash ? Resize::pad : Resize::squash;
 
-  std::vector<int64_t> sizes;
-  if (size == kAuto) {
-    const int64_t images = std::ssize(samples);
-    const int64_t patch = settings.model.patch_size;
-    const double limit = settings.train.time_limit.value;
-    const double patches_in_limit = limit > 0 ? limit / seconds_per_patch() : std::numeric_limits<double>::infinity();
-    const int64_t largest = largest_grid_for(images, trained_grid, kShareOfLimit * patches_in_limit);
-    const int64_t least = std::min(largest, settings.adapt.enabled ? kUsualGrid : kCoarsestGrid);
-    const int64_t finest = std::clamp<int64_t>(std::llround(shape.longer_side / kSourcePixelsPerPatch), least, largest);
-    const auto fits_limit = [&](int64_t grid) {
-      return static_cast<double>(images * grid * grid) <= kShareForSurvey * patches_in_limit;
-    };
-    const bool too_few_to_try = images < std::max(kFewestForTrial, kFewestPerOutput * outputs);
-    const bool has_latency = settings.adapt.max_latency.value > 0;
-    if (!settings.adapt.enabled || (too_few_to_try && fits_limit(finest) && !has_latency)) {
-      size = finest * patch;
-    } else {
-      for (const int64_t grid : ladder_up_to(finest)) sizes.push_back(grid * patch);
-      const int64_t usual_start = sizes.size() > 1 ? sizes[1] : sizes[0];
-      if (survey_size == kAuto) survey_size = fits_limit(usual_start / patch) ? usual_start : sizes[0];
-    }
-  }
-  if (sizes.empty()) sizes.push_back(*size);
+  std::vector<int64_t> sizes = size == kAuto ? choose_sizes(settings, std::ssize(samples), outputs, shape.longer_side,
+                                                            trained_grid, seconds_per_patch)
+                                             : std::vector{*size};
   if (settings.adapt.enabled && survey_size == kAuto) survey_size = size;
   return {std::move(settings), std::move(sizes)};
 }

@@ -15,7 +15,7 @@ auto with_plain_errors(const Work& work) {
     fail("the GPU is out of memory; lower train.micro_batch, data.cache_mb or the image size, or add --device cpu");
   } catch (const c10::Error& error) {
     const std::string_view message = error.what_without_backtrace();
-    if (message.find("can't allocate memory") != std::string_view::npos) fail("out of memory");
+    if (message.contains("can't allocate memory")) fail("out of memory");
     fail("{}", message.substr(0, message.find('\n')));
   }
 }

@@ -120,7 +120,7 @@ std::vector<int64_t> first_copies(std::span<const PerceptualHash> pictures) {
   });
 
   std::vector<int64_t> first(pictures.size());
-  std::iota(first.begin(), first.end(), 0);
+  std::ranges::iota(first, 0);
   const auto root = [&](int64_t i) {
     while (first[i] != i) i = first[i] = first[first[i]];
     return i;

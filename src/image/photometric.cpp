@@ -37,7 +37,7 @@ void map_channels(const Image& image, const TableOf& table_of) {
     while (histogram[lowest] == 0) ++lowest;
     while (histogram[highest] == 0) --highest;
     Table table{};
-    std::iota(table.begin(), table.end(), 0);
+    std::ranges::iota(table, 0);
     if (lowest < highest) table_of(histogram, lowest, highest, table);
     for (size_t i = channel; i < bytes.size(); i += step) bytes[i] = table[bytes[i]];
   }

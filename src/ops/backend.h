@@ -63,8 +63,9 @@ class Backend {
   using Value = Tensor;
 
   Backend(const Weights& all_weights, const Pass& this_pass) : weights(&all_weights), pass(&this_pass) {}
+  virtual ~Backend() = default;
 
-  Tensor norm(const Tensor& x, const Norm& layer) const;
+  virtual Tensor norm(const Tensor& x, const Norm& layer) const;
   static Tensor first_tokens(const Tokens<Tensor>& x, int64_t count);
   static Tensor patch_mean(const Tokens<Tensor>& x);
   static Tensor side_by_side(const Tensor& left, const Tensor& right);
@@ -82,7 +83,6 @@ class Backend {
 class Plain : public Backend {
  public:
   using Backend::Backend;
-  virtual ~Plain() = default;
 
   Tensor embed(const Tensor& images, const PatchEmbedding& layer) const;
   Tensor attention(const Tokens<Tensor>& x, const Attention& layer) const;
@@ -134,7 +134,7 @@ class Tuned : public Backend {
   Tensor attention(const Tokens<Tensor>& x, const Attention& layer) const;
   Tensor mlp(const Tokens<Tensor>& x, const Mlp& layer) const;
   /// With no gradient it is the runtime's to the bit, so that training and embedding can share their features.
-  Tensor norm(const Tensor& x, const Norm& layer) const;
+  Tensor norm(const Tensor& x, const Norm& layer) const override;
 };
 
 }  // namespace vit::ops

@@ -3,6 +3,8 @@
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 
+#include <ranges>
+
 #include "weights/parameters.h"
 
 namespace vit {
@@ -40,8 +42,10 @@ StateDict Model::copy_from_layer(int64_t layer) const {
 }
 
 void Model::restore(const StateDict& copies) {
-  const StateDict live = state_dict();
-  for (const auto& [name, copy] : copies) live.at(name).copy_(copy);
+  const at::NoGradGuard no_grad;
+  for (const auto& [id, parameter] : std::views::enumerate(architecture_.parameters)) {
+    if (const auto copy = copies.find(parameter.name); copy != copies.end()) weights_[id].copy_(copy->second);
+  }
 }
 
 void Model::set_head(const Tensor& weight, const Tensor& bias) {

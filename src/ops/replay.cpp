@@ -11,11 +11,13 @@ constexpr int64_t kRunsBeforeRecording = 2;
 }  // namespace
 
 void Replay::run(c10::Device device, std::span<const Tensor> inputs, const Work& work) {
-  if (!device.is_cuda()) return work(inputs);
   std::vector<int64_t> shapes;
   for (const Tensor& input : inputs) shapes.append_range(input.sizes());
   Recording& recording = by_shapes_[shapes];
-  if (recording.times_seen++ < kRunsBeforeRecording) return work(inputs);
+  if (!device.is_cuda() || recording.times_seen++ < kRunsBeforeRecording) {
+    work(inputs);
+    return;
+  }
 
   if (!recording.launch) {
     recording.inputs.clear();

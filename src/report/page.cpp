@@ -23,7 +23,7 @@ constexpr std::string_view kFrame =
 bool is_own_page(const fs::path& path) {
   constexpr size_t kThroughTitle = 1024;
   const std::string start = with_error_prefix(path.string(), [&] { return Source{path}.read_start(kThroughTitle); });
-  return start.starts_with(kFrame.substr(0, kFrame.find("<head>"))) && start.find("<title>vit: ") != std::string::npos;
+  return start.starts_with(kFrame.substr(0, kFrame.find("<head>"))) && start.contains("<title>vit: ");
 }
 
 }  // namespace

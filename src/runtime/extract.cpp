@@ -55,8 +55,10 @@ Extracted extract(const Encoder& encoder, const Pictures& pictures) {
 }
 
 void for_each_group(const Workload& workload, int64_t count, const LoadGroup& load) {
-  if (workload.on_gpu)
-    return load_ahead(count, ceil_div(count, std::max<int64_t>(1, kGpuGroupTokens / workload.tokens)), load);
+  if (workload.on_gpu) {
+    load_ahead(count, ceil_div(count, std::max<int64_t>(1, kGpuGroupTokens / workload.tokens)), load);
+    return;
+  }
   // The first group has every thread, and leaves a number of images that shares out evenly.
   const int64_t threads = available_threads();
   const int64_t first = std::min(count, (count + threads - 1) % threads + 1);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "image/preprocess.h"
 #include "model/architecture.h"
 #include "weights/array.h"

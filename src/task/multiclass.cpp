@@ -48,7 +48,7 @@ class Multiclass : public Task {
   Prediction answer(std::span<const float> logits, const Calibration& calibration, int top_k) const override {
     const std::vector<double> logs = log_probabilities(logits, calibration.temperature);
     std::vector<int64_t> order(logs.size());
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     const auto shown = std::span(order).first(std::clamp<int64_t>(top_k, 1, outputs()));
     std::ranges::partial_sort(order, order.begin() + std::ssize(shown), {},
                               [&](int64_t index) { return std::pair(-logs[index], index); });

@@ -33,11 +33,14 @@ void Backpropagation::run(const Model& model, const StepExamples& examples, Grad
   const auto work = [&](std::span<const Tensor> tensors) {
     totals.add_(run_in_parts(model, examples, tensors, gradients));
   };
-  if (gradients.shared())
-    return work(given);  // The sums begin in mid-pass, so it can be neither replayed nor repeated.
+  if (gradients.shared()) {
+    work(given);  // The sums begin in mid-pass, so it can be neither replayed nor repeated.
+    return;
+  }
   while (true) {
     try {
-      return replay_.run(device, given, work);
+      replay_.run(device, given, work);
+      return;
     } catch (const c10::OutOfMemoryError&) {
       const int64_t tried = std::min(micro_batch_, examples.own.count);
       if (tried == 1) throw;

@@ -148,7 +148,7 @@ class Bursts {
  public:
   explicit Bursts(std::span<const Sample> samples)
       : samples_(samples), parent_(samples.size()), sizes_(samples.size(), 1) {
-    std::iota(parent_.begin(), parent_.end(), 0);
+    std::ranges::iota(parent_, 0);
     for (const Sample& sample : samples) ++totals_[sample.stratum];
   }
 

@@ -14,7 +14,7 @@ class Gradients {
   bool shared() const { return sums_ != nullptr; }
 
   /// What to run the backward pass from. In fp16, small gradients would vanish unless the loss were larger.
-  Tensor scaled(const Tensor& loss) const { return loss_scale_.defined() ? loss * loss_scale_ : loss; }
+  Tensor scaled(const Tensor& loss) const { return loss_scale_.defined() ? loss.mul(loss_scale_) : loss; }
 
   /// The gradients of `layer` and of all above it are complete.
   void done_from(int64_t layer);

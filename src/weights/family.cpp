@@ -47,7 +47,7 @@ Arrays unwrapped(const Arrays& weights, std::string_view marker) {
     const std::string_view wrappers = std::string_view(prefix).substr(dictionary.size());
     const auto shared = static_cast<size_t>(std::ranges::mismatch(wrappers, name).in1 - wrappers.begin());
     const std::string own = name.substr(wrappers.substr(0, shared).rfind('.') + 1);
-    if (own.find('/') == std::string::npos && !std::regex_search(own, not_the_model)) result[own] = tensor;
+    if (!own.contains('/') && !std::regex_search(own, not_the_model)) result[own] = tensor;
   }
   return result;
 }

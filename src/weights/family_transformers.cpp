@@ -84,9 +84,9 @@ Arrays to_transformers_names(const Arrays& weights, const std::string& model_typ
   Arrays result;
   for (const auto& [original, tensor] : weights) {
     const std::string own_name = renamed(original, renames);
-    const bool in_backbone = own_name.find("classifier.") == std::string::npos;
+    const bool in_backbone = !own_name.contains("classifier.");
     const std::string name = in_backbone ? fmt::format("{}.{}", model_type, own_name) : own_name;
-    if (name.find(".qkv.") == std::string::npos) {
+    if (!name.contains(".qkv.")) {
       result[name] = tensor;
       continue;
     }

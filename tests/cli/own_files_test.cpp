@@ -154,7 +154,7 @@ TEST_F(OwnFiles, AFolderThatCannotBeReadIsSkipped) {
   const std::string launcher = geteuid() == 0 ? "setpriv --bounding-set=-dac_override,-dac_read_search" : "";
   const Outcome outcome = Process(kTrain, "", launcher).wait();
   fs::permissions("photos/lost+found", fs::perms::owner_all);
-  if (outcome.err.find("setpriv") != std::string::npos) GTEST_SKIP() << outcome.err;
+  if (outcome.err.contains("setpriv")) GTEST_SKIP() << outcome.err;
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.err, HasSubstr("lost+found: Permission denied"));
 }
@@ -180,7 +180,7 @@ TEST_F(OwnFiles, PredictAnswersAListInItsOwnSpellingWithAColumnForEachClass) {
 
 TEST_F(OwnFiles, ThousandsOfClassesNeedNoMatrixInMemory) {
   std::vector<int> names(4000);
-  std::iota(names.begin(), names.end(), 0);
+  std::ranges::iota(names, 0);
   put("list.csv", "photos/red/0.png,0\nphotos/blue/0.png,3999\n");
   vit_ok(fmt::format("train list.csv --config tiny.yaml --epochs 1 --set 'data.class_names={}'", names));
   const Evaluation evaluation = Classifier("runs/latest").evaluate({.data = "list.csv"});

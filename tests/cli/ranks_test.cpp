@@ -101,7 +101,7 @@ TEST_F(Ranks, ALostOrStoppedOneEndsTheJobWithACheckpoint) {
 /// A launcher takes an exit without that for a crash, and kills whichever process is still writing.
 TEST_F(Ranks, TellTheLauncherThatTheyAreDone) {
   const Outcome outcome = start(2, "train photos --config tiny.yaml --max-steps 1", "-verbose").wait();
-  if (outcome.out.find("cmd=init") == std::string::npos) GTEST_SKIP() << "only MPICH's launcher shows what it is told";
+  if (!outcome.out.contains("cmd=init")) GTEST_SKIP() << "only MPICH's launcher shows what it is told";
   EXPECT_THAT(outcome.out, HasSubstr("cmd=finalize_ack"));
 }
 

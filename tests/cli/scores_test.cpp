@@ -139,9 +139,7 @@ TEST_F(Score, TheAuditListsABurstThatIsAllInTheWrongFolder) {
   const auto suspects =
       vit_ok("audit photos --json --pretrained " + source_file("tests/golden/families/hf_deit").string())
           .json()["suspect_labels"];
-  const auto in_burst = [](const nlohmann::json& suspect) {
-    return suspect["path"].dump().find("burst") != std::string::npos;
-  };
+  const auto in_burst = [](const nlohmann::json& suspect) { return suspect["path"].dump().contains("burst"); };
   EXPECT_EQ(std::ranges::count_if(suspects, in_burst), 10);
 }
 

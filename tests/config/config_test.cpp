@@ -79,7 +79,7 @@ TEST(Docs, TheReferenceListsEverySettingAsDeclared) {
     std::string shown = value.is_string() ? value.get<std::string>() : value.dump();
     if (!shown.empty()) shown = fmt::format("`{}`", shown);
     const std::string row = fmt::format("| `{}` | {} | {} |\n", field.key, shown, field.help);
-    if (page.find(row) == std::string::npos) missing += row;
+    if (!page.contains(row)) missing += row;
   }
   EXPECT_TRUE(missing.empty()) << "docs/configs.md lacks these rows:\n" << missing;
 }

@@ -48,8 +48,7 @@ TEST_F(Exports, EveryFamilyLoadsBackWithTheSameAnswers) {
                                        {"timm", ExportFormat::safetensors},
                                        {"hf", ExportFormat::hf}}) {
       SCOPED_TRACE(folder);
-      if (message_of<UsageError>([&] { original.export_to(path, format); }).find("cannot express") != std::string::npos)
-        continue;
+      if (message_of<UsageError>([&] { original.export_to(path, format); }).contains("cannot express")) continue;
       expect_same_answers(original, path);
       ++exported;
     }

@@ -75,7 +75,7 @@ class Hub : public InTempFolder {
     const size_t half = bytes.size() / 2;
     if (fault == Fault::lost) return response(404, "");
     if (fault == Fault::wrong_bytes) bytes.back() ^= 1;
-    if (honours_ranges && request.find(fmt::format("Range: bytes={}-", half)) != std::string::npos)
+    if (honours_ranges && request.contains(fmt::format("Range: bytes={}-", half)))
       return response(206, fmt::format("Content-Range: bytes {}-{}/{}\r\n", half, bytes.size() - 1, bytes.size()),
                       bytes.size() - half, bytes.substr(half));
     return response(200, "", bytes.size(), cuts_off.exchange(false) ? bytes.substr(0, half) : bytes);

@@ -81,7 +81,7 @@ TEST_F(FormatOneDefault, ResumesAfterAndBeforeItsValidation) {
             .err;
     EXPECT_THAT(log, HasSubstr("Resuming at step " + std::to_string(step) + " of 80"));
     EXPECT_THAT(log, HasSubstr("Keeping the fine-tuned model"));
-    EXPECT_EQ(log.find("On the held-out images") != std::string::npos, step == 35);
+    EXPECT_EQ(log.contains("On the held-out images"), step == 35);
     expect_the_recorded_answers();
   }
 }
