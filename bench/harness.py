@@ -75,7 +75,7 @@ class Bench:
             out.seek(0)
             err.seek(0)
             if process.returncode != 0:
-                raise RuntimeError(f"{command[:4]} failed:\n{err.read()[-2000:]}")
+                raise RuntimeError(f"{command[:3]} failed:\n{err.read()[-2000:]}")
             lines = [json.loads(line) for line in out if line.startswith("{")] if keep_output else []
             return Measured(seconds, usage.ru_maxrss / 1024, lines)
 

@@ -103,8 +103,9 @@ def in_openvino(name: str, paths: list[str]) -> dict[str, float]:
     threads = int(os.environ["OMP_NUM_THREADS"])
     saved = Path(f"{name}.xml")
     if not saved.exists():
-        example = torch.zeros(1, 3, SIDE, SIDE)
-        converted = openvino.convert_model(network(name, 10).eval(), example_input=example, input=list(example.shape))
+        example = (torch.zeros(1, 3, SIDE, SIDE),)
+        torch.onnx.export(network(name, 10).eval(), example, f"{name}.onnx", verbose=False)
+        converted = openvino.Core().read_model(f"{name}.onnx")
         steps = openvino.preprocess.PrePostProcessor(converted)
         steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
         steps.input().model().set_layout(openvino.Layout("NCHW"))
