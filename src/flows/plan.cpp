@@ -16,7 +16,7 @@ constexpr int64_t kUnboundedEpochs = 10'000;
 constexpr int64_t kMicroBatchBytes = int64_t{128} << 20;
 constexpr int64_t kMicroBatchTokens = 4096;
 
-/// A GPU takes about as long for so many passes as a CPU does for one.
+/// A GPU's budget: enough to fine-tune every block for the most epochs that still gain.
 constexpr double kPassesOnGpu = 60;
 
 /// A trained block costs its forward pass and twice that backward.
