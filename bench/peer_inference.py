@@ -36,7 +36,9 @@ def export(architecture: str, folder: str, pictures: str) -> dict[str, Any]:
     timm.models._hub.save_for_hf(model, out, safe_serialization=True)
     images = inputs_of(pictures)[:8]
     example = (torch.from_numpy(images[:2]),)
-    torch.onnx.export(model, example, out / "fp32.onnx", dynamo=False, input_names=["x"], dynamic_axes={"x": {0: "n"}})
+    torch.onnx.export(
+        model, example, out / "fp32.onnx", input_names=["x"], dynamic_shapes=({0: "n"},), external_data=False
+    )
     onnxruntime.quantization.quantize_dynamic(
         out / "fp32.onnx", out / "int8.onnx", op_types_to_quantize=["MatMul"], per_channel=True
     )

@@ -23,8 +23,12 @@ constexpr double kClearLoss = 2;
 /// Of a time limit. With less left, the last block is not trained.
 constexpr double kShareForHead = 0.2;
 
-void thin_out(const Problem& problem, const Settings& settings, double share) {
+void thin_out_to_fit_the_time(const Problem& problem, const Settings& settings, Candidate& first) {
   TrainingData& data = problem.data;
+  Situation situation = situation_of(problem, first.model(), first.images());
+  situation.train_images = first.frozen().count_new(data.train);
+  const double share = situation.train_images > 0 ? plan_train_share(settings, situation) : 1;
+  if (share == 1) return;
   const size_t all = data.train.size();
   split_off(data.train, 1 - share, stream_key(settings.data.split_seed, Purpose::holdout));
   data.unused = static_cast<int64_t>(all - data.train.size());
@@ -110,11 +114,11 @@ class CandidateHead {
     const Tensor losses =
         objective.calibrated_errors(outputs, targets) - objective.calibrated_errors(before.outputs, targets);
     const double standard_error = losses.std().item<double>() / std::sqrt(losses.size(0));
-    const bool loses = context.ranks.broadcast(losses.mean().item<double>() > kClearLoss * standard_error);
+    const bool holds_its_own = context.ranks.broadcast(losses.mean().item<double>() <= kClearLoss * standard_error);
     context.log.info("On {} held-out images: the linear head {:.1f}%, with the last block trained {:.1f}%",
                      before.held_out.size(), 100 * objective.mean_figure(before.outputs, targets),
                      100 * objective.mean_figure(outputs, targets));
-    if (loses) {
+    if (!holds_its_own) {
       context.log.info("Keeping the linear head");
       model_->restore(before.weights);
       return false;
@@ -123,6 +127,7 @@ class CandidateHead {
     calibration_ = objective.calibrate(outputs, targets);
     training.release_held_out();
     training.run_to(1);
+    warn_if_overrun("training the last block", context.clock.seconds() - watch.seconds(), settings_->train, context);
     context.log.info("Last block trained in {}", format_duration(watch.seconds()));
     return true;
   }
@@ -197,8 +202,7 @@ TrainResult adapt(const Problem& problem, const InputPlan& input, RunWriter& wri
   };
   auto first = survey_candidate(input.settings, problem.pretrained, *problem.data.task, problem.context);
   read_and_split(problem, first->settings(), first->image_cache(), writer.path());
-  const double share = plan_train_share(input.settings, situation_of(problem, first->model(), first->images()));
-  if (share < 1) thin_out(problem, input.settings, share);
+  thin_out_to_fit_the_time(problem, input.settings, *first);
   announce(problem, first->model(), writer.path());
   write_config(input.settings);
 

@@ -47,7 +47,8 @@ HeadTraining::HeadTraining(const Problem& problem, const Probed& probed, const L
       settings_(plan_head(probed.candidate->settings())),
       tokens_(probed.candidate->frozen(), patches_for_head(model_->architecture().layout()), settings_),
       sampler_(probed.candidate->to_tune_on(probed.samples), settings_),
-      loop_(*model_, problem.objective, settings_, *settings_.batch_size, problem.context),
+      loop_(*model_, problem.objective, settings_,
+            probed.candidate->settings().train.micro_batch.value_or(*settings_.batch_size), problem.context),
       steps_(*settings_.epochs * sampler_.steps_per_epoch()) {
   sampler_.hold_out(held_out);
 }

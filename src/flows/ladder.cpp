@@ -48,7 +48,8 @@ class Ladder {
     const int64_t own = surveyed.candidate->size();
     if (leaves_little_to_gain(surveyed.choice, input_->settings)) {
       const int64_t smallest = input_->sizes.front();
-      if (smallest >= own) return nullptr;
+      // Decoding takes as long at any size.
+      if (smallest >= own || share_of_time_left(*surveyed.candidate, own) > kMostShare) return nullptr;
       auto smaller = make(resized(surveyed.candidate->settings(), smallest));
       return gains(SizeTrial(*problem_, surveyed), *smaller, -kNegligibleLoss) > -kNegligibleLoss ? std::move(smaller)
                                                                                                   : nullptr;
@@ -137,6 +138,9 @@ class Ladder {
     int64_t previous_grid = size_is_given ? most - 1 : 0;
     for (const double share : kDepthShares) {
       settings.model.depth = std::max<int64_t>(1, std::llround(share * static_cast<double>(full_depth)));
+      if (settings.adapt.blocks != kAuto)
+        settings.adapt.blocks = std::min(*settings.adapt.blocks, settings.model.depth);
+      settings.train.freeze_blocks = std::min(settings.train.freeze_blocks, settings.model.depth);
       const int64_t grid = meter.largest_grid(settings, most);
       if (grid <= previous_grid) continue;
       previous_grid = grid;

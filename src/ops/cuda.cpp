@@ -39,7 +39,7 @@ struct StandIn : torch::autograd::Function<StandIn> {
 
 void renew(DeviceCopies& copies, std::span<const Tensor> weights, at::ScalarType type) {
   const std::scoped_lock lock(copies.mutex);
-  if (copies.lowered.empty() || copies.lowered[0].scalar_type() != type) {
+  if (copies.lowered.size() != weights.size() || copies.lowered[0].scalar_type() != type) {
     copies.lowered.clear();
     for (const Tensor& weight : weights) copies.lowered.push_back(at::empty_like(weight, type));
     copies.versions.assign(weights.size(), -1);

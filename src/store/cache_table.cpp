@@ -44,6 +44,11 @@ CacheTable::CacheTable(std::optional<CacheFolder> folder, uint64_t identity, siz
   }
 }
 
+bool CacheTable::contains(uint64_t key) const {
+  const std::scoped_lock lock(mutex_);
+  return places_.contains(key);
+}
+
 bool CacheTable::get(uint64_t key, void* record) const {
   std::vector<std::pair<std::shared_ptr<const File>, int64_t>> copies;
   {

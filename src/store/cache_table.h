@@ -19,6 +19,9 @@ class CacheTable {
 
   bool is_kept() const { return folder_.has_value(); }
 
+  /// It may yet prove to be damaged.
+  bool contains(uint64_t key) const;
+
   /// If it returns false, `record` holds nothing of use.
   bool get(uint64_t key, void* record) const;
   void put(uint64_t key, const void* record);

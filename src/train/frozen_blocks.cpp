@@ -38,7 +38,7 @@ FrozenBlocks::FrozenBlocks(const Model& model, const ImageLoader& images, int64_
       images_(&images),
       context_(&context),
       count_(count),
-      type_(ops::type_of(context.machine.precision)),
+      type_(context.machine.precision == Precision::fp32 ? at::kFloat : at::kBFloat16),  // fp16 lacks the range.
       identity_(!cache
                     ? 0
                     : identity_of_features(model.architecture(), arrays_of(model.state_dict()), images.preprocessor(),
@@ -67,6 +67,11 @@ Tensor FrozenBlocks::features(std::span<const Sample> samples, Room room, const 
   const Tensor rows = at::empty({std::ssize(samples), model_->architecture().settings.feature_dim()});
   for (int64_t i = 0; i < rows.size(0); ++i) rows[i].copy_(features_.at(samples[i].hash));
   return rows;
+}
+
+int64_t FrozenBlocks::count_new(std::span<const Sample> samples) const {
+  return context_->ranks.broadcast(
+      std::ranges::count_if(samples, [&](const Sample& sample) { return !kept_features_.contains(sample.hash); }));
 }
 
 void FrozenBlocks::pass(std::span<const Sample> samples, Room room, const std::string& stage) {

@@ -27,11 +27,14 @@ class FrozenBlocks {
   /// The frozen pass: [samples, features]. The other blocks too must be as they were when this was made.
   Tensor features(std::span<const Sample> samples, Room room, const std::string& stage);
 
+  /// How many of them no earlier command has kept features of.
+  int64_t count_new(std::span<const Sample> samples) const;
+
   /// In memory, with none of the work of the other blocks.
   void keep_tokens(std::span<const Sample> samples, const std::string& stage);
   void forget_tokens() { tokens_.clear(); }
 
-  /// Each [tokens, width], in the precision of the products.
+  /// Each [tokens, width], in as many bytes as the products take.
   std::vector<Tensor> tokens_of(std::span<const Sample> samples) const;
 
   /// From those tokens. `trained` has the same frozen blocks.
