@@ -15,6 +15,10 @@ namespace {
 constexpr double kGainForNextSize = 0.03;
 /// A smaller size counts as as good if it loses less than this.
 constexpr double kNegligibleLoss = 0.005;
+/// A head for so many outputs reads fine directions, which do not carry over to another size: a trial then sees a
+/// fraction of the gain, amid much noise. But so many classes are alike, and each size leaves this share of the error.
+constexpr int64_t kManyOutputs = 25;
+constexpr double kErrorLeftByNextSize = 0.75;
 /// The sample doubles from the first to the last while the answer is in doubt.
 constexpr int64_t kFirstSample = 64;
 constexpr int64_t kLargestSample = 256;
@@ -64,7 +68,8 @@ class Ladder {
       const double wanted = best_gain + (share > 0 && share < kAmpleShare ? 0 : kGainForNextSize);
       if (share > kMostShare || wanted >= trial.survey_error() || !is_quick_enough(settings)) break;
       auto larger = make(settings);
-      const double gain = gains(trial, *larger, wanted);
+      const double expected = trial.survey_error() - kErrorLeftByNextSize * (trial.survey_error() - best_gain);
+      const double gain = problem_->data.task->outputs() >= kManyOutputs ? expected : gains(trial, *larger, wanted);
       if (gain <= wanted) break;
       best = std::move(larger);
       best_gain = gain;
