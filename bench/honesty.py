@@ -15,7 +15,7 @@ STORAGE = {"8 bits": (0, 255), "10 bits": (0, 1023), "12 bits": (0, 4095), "7,90
 def headline(bench: Bench) -> None:
     table("No evaluation data", "Printed, by split seed", "On the set's own test photos", "Mean gap")
     for name, test in SETS.items():
-        for recipe, flags in (("frozen", ("--epochs", 0)), ("no flags", ())):
+        for recipe, flags in (("frozen", ("--epochs", 0, "--set=model.image_size=308")), ("no flags", ())):
             if not bench.wants(f"{name}, {recipe}"):
                 continue
             printed, true = [], []
@@ -38,4 +38,5 @@ def bit_depths(bench: Bench) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             values = np.round(low + levels * (high - low) / 255).astype(np.uint8 if high == 255 else np.uint16)
             Image.fromarray(values).save(path, compress_level=1)
-        row(title, f"{bench.vit('train', folder, '--epochs', 0).result['accuracy']:.1%}")
+        run = bench.vit("train", folder, "--epochs", 0, "--set=model.image_size=224")
+        row(title, f"{run.result['accuracy']:.1%}")

@@ -31,7 +31,7 @@ def write_list(bench: Bench, images: Labelled) -> Path:
 
 def wrong_labels(bench: Bench, sets: dict[str, Labelled]) -> None:
     table("5% of labels flipped", "Flipped", "Among vit's top 1.5 times as many", "Among cleanlab's", "Time")
-    # The sizes are those that the audit chooses for these sets, so that cleanlab gets the same features.
+    # The sizes are given, so that cleanlab gets the same features.
     for name, size, target in [("vehicles", 168, 90), ("grocery", 224, 80)]:
         random = np.random.default_rng(1)  # Seed 0 served to choose how long the list of suspects is.
         paths = [path for path, _ in sets[name]]
@@ -39,7 +39,8 @@ def wrong_labels(bench: Bench, sets: dict[str, Labelled]) -> None:
         flipped = random.choice(len(paths), len(paths) // 20, replace=False)
         labels[flipped] = (labels[flipped] + random.integers(1, len(classes), len(flipped))) % len(classes)
         top = len(flipped) * 3 // 2
-        run = bench.vit("audit", write_list(bench, list(zip(paths, classes[labels], strict=True))))
+        listing = write_list(bench, list(zip(paths, classes[labels], strict=True)))
+        run = bench.vit("audit", listing, f"--set=model.image_size={size}")
         suspects = {suspect["path"] for suspect in run.result["suspect_labels"][:top]}
         ours = sum(str(paths[i]) in suspects for i in flipped)
 

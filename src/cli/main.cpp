@@ -189,9 +189,10 @@ class Parser {
     command.add_flag("--quiet", quiet_, "Log only warnings");
   }
 
-  void add_setting(CLI::App& command, const char* flag, const char* type, const std::string& key, const char* help) {
+  CLI::Option* add_setting(CLI::App& command, const char* flag, const char* type, const std::string& key,
+                           const char* help) {
     const auto assign = [this, key](const std::string& value) { flag_overrides_.push_back(key + "=" + value); };
-    command.add_option_function<std::string>(flag, assign, fmt::format("{} ({})", help, key))->type_name(type);
+    return command.add_option_function<std::string>(flag, assign, fmt::format("{} ({})", help, key))->type_name(type);
   }
 
   void add_data(CLI::App& command) {
@@ -209,7 +210,12 @@ class Parser {
     add_setting(train, "--seed", "N", "train.seed", "Seed of all but the split");
     add_setting(train, "--max-steps", "N", "train.max_steps", "End early, as finished");
     add_setting(train, "--time-limit", "10m", "train.time_limit", "Fit the schedule to this time");
-    add_setting(train, "--max-latency", "4ms", "adapt.max_latency", "Time that one prediction may take here");
+    // A bare number would be seconds, which nobody means here.
+    const auto with_unit = [](const std::string& time) {
+      return time.ends_with('s') ? "" : "give a time with its unit, such as 4ms";
+    };
+    add_setting(train, "--max-latency", "4ms", "adapt.max_latency", "Time that one prediction may take here")
+        ->check(with_unit);
     add_no_cache(train);
     train.add_option("--out", request_.out, "The run folder [a new one under runs/]")->type_name("DIR");
     train.add_flag("--alone", request_.alone, "Under mpirun or srun, do not join the other processes");

@@ -7,6 +7,7 @@
 #include "flows/conclusion.h"
 #include "flows/fine_tune.h"
 #include "flows/ladder.h"
+#include "flows/latency.h"
 #include "flows/preparation.h"
 #include "flows/survey.h"
 
@@ -189,6 +190,9 @@ void tell_of(const Problem& problem, const Probed& probed) {
   const HeadChoice& choice = probed.choice;
   log.info("Using {} blocks at {} px (penalty {}, temperature {:.2f})", probed.candidate->settings().model.depth,
            probed.candidate->size(), choice.penalty, choice.calibration.temperature);
+  const Settings& settings = probed.candidate->settings();
+  if (settings.adapt.max_latency.value > 0)
+    log.info("It predicts in {:.3g} ms here", 1000 * LatencyMeter(problem).seconds_of(settings));
   if (!choice.score) return;
   log.info("Cross-validated {} of a linear head on the training images, with look-alikes held out together: {:.1f}%",
            problem.objective.figure_name(), 100 * *choice.score);
@@ -202,6 +206,7 @@ TrainResult adapt(const Problem& problem, const InputPlan& input, RunWriter& wri
   };
   auto first = survey_candidate(input.settings, problem.pretrained, *problem.data.task, problem.context);
   read_and_split(problem, first->settings(), first->image_cache(), writer.path());
+  require_reachable_latency(problem, input);
   thin_out_to_fit_the_time(problem, input.settings, *first);
   announce(problem, first->model(), writer.path());
   write_config(input.settings);

@@ -38,6 +38,20 @@ Settings resized(Settings settings, int64_t side) {
   return settings;
 }
 
+Settings with_share_of_blocks(Settings settings, double share) {
+  int64_t& depth = settings.model.depth;
+  depth = std::max<int64_t>(1, std::llround(share * static_cast<double>(depth)));
+  if (settings.adapt.blocks != kAuto) settings.adapt.blocks = std::min(*settings.adapt.blocks, depth);
+  settings.train.freeze_blocks = std::min(settings.train.freeze_blocks, depth);
+  return settings;
+}
+
+Settings smallest_shape(const InputPlan& input) {
+  const ModelSettings& model = input.settings.model;
+  const int64_t side = model.image_size.value_or(std::min(kLeastGrid * model.patch_size, input.sizes.back()));
+  return resized(with_share_of_blocks(input.settings, kDepthShares.back()), side);
+}
+
 class Ladder {
  public:
   Ladder(const Problem& problem, const InputPlan& input) : problem_(&problem), input_(&input) {}
@@ -116,8 +130,9 @@ class Ladder {
     Estimate gain = trial.gain_of(other, count);
     while (count < kLargestSample && std::abs(gain.mean - wanted) < gain.standard_error)
       gain = trial.gain_of(other, count *= 2);
-    problem_->context.log.info("By {} images, {} px would change the error of {:.3f} by {:+.3f} ± {:.3f}", count,
-                               other.size(), trial.survey_error(), -gain.mean, gain.standard_error);
+    problem_->context.log.info("By {} images, {} px would change the error of {:.3f} by {:+.3f} ± {:.3f}",
+                               std::min(count, std::ssize(problem_->data.train)), other.size(), trial.survey_error(),
+                               -gain.mean, gain.standard_error);
     return gain.mean;
   }
 
@@ -135,27 +150,19 @@ class Ladder {
   /// From the deepest, each with as many pixels as the latency allows.
   std::vector<Settings> quick_shapes() const {
     const LatencyMeter meter(*problem_);
-    Settings settings = input_->settings;
-    const bool size_is_given = settings.model.image_size != kAuto;
-    const int64_t most = input_->sizes.back() / settings.model.patch_size;
-    const int64_t full_depth = settings.model.depth;
+    const bool size_is_given = input_->settings.model.image_size != kAuto;
+    const int64_t most = input_->sizes.back() / input_->settings.model.patch_size;
     std::vector<Settings> shapes;
     int64_t previous_grid = size_is_given ? most - 1 : 0;
     for (const double share : kDepthShares) {
-      settings.model.depth = std::max<int64_t>(1, std::llround(share * static_cast<double>(full_depth)));
-      if (settings.adapt.blocks != kAuto)
-        settings.adapt.blocks = std::min(*settings.adapt.blocks, settings.model.depth);
-      settings.train.freeze_blocks = std::min(settings.train.freeze_blocks, settings.model.depth);
+      const Settings settings = with_share_of_blocks(input_->settings, share);
       const int64_t grid = meter.largest_grid(settings, most);
       if (grid <= previous_grid) continue;
       previous_grid = grid;
       shapes.push_back(resized(settings, grid * settings.model.patch_size));
     }
-    if (!shapes.empty()) return shapes;
-    const int64_t side = (size_is_given ? most : std::min(kLeastGrid, most)) * settings.model.patch_size;
-    fail<UsageError>("no model predicts within {:.3g} ms here: with {} blocks at {} px, it takes {:.3g} ms",
-                     1000 * settings.adapt.max_latency.value, settings.model.depth, side,
-                     1000 * meter.seconds_of(resized(settings, side)));
+    if (shapes.empty()) shapes.push_back(smallest_shape(*input_));  // It kept the limit when the run began.
+    return shapes;
   }
 
   /// With the last block trained, since a block that was not made to be the last says little until then.
@@ -181,6 +188,16 @@ class Ladder {
 
 }  // namespace
 
+void require_reachable_latency(const Problem& problem, const InputPlan& input) {
+  const double limit = input.settings.adapt.max_latency.value;
+  if (limit == 0 || problem.resumed_from) return;
+  const Settings smallest = smallest_shape(input);
+  if (const double seconds = LatencyMeter(problem).seconds_of(smallest); seconds > limit) {
+    fail<UsageError>("no model predicts within {:.3g} ms here: with {} blocks at {} px, it takes {:.3g} ms",
+                     1000 * limit, smallest.model.depth, *smallest.model.image_size, 1000 * seconds);
+  }
+}
+
 Probed climb(const Problem& problem, const InputPlan& input, std::unique_ptr<Candidate> surveyed) {
   const Ladder ladder(problem, input);
   const std::vector<Sample>& samples = problem.data.train;
@@ -190,6 +207,8 @@ Probed climb(const Problem& problem, const InputPlan& input, std::unique_ptr<Can
     return probe(problem, std::move(other), samples);
   };
   if (!ladder.is_quick_enough(asked)) {
+    problem.context.log.info("The latency rules out {} blocks at {} px; a smaller model will probably be less accurate",
+                             asked.model.depth, *asked.model.image_size);
     surveyed.reset();
     return instead(ladder.best_quick_one());
   }

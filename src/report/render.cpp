@@ -288,7 +288,7 @@ std::string render(const Description& description, Format format) {
   std::string text;
   for (const auto& field : fields.items()) {
     if (!field.value().is_object()) {
-      text += line("{:24}{}", field.key(), plain_text(field.value()));
+      text += line("{:23} {}", field.key(), plain_text(field.value()));
       continue;
     }
     text += line("{}", field.key());

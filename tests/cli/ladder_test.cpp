@@ -62,10 +62,11 @@ TEST_F(Ladder, ManyClassesThatAreConfusedGetTheirPixelsWithNoTrial) {
 TEST_F(Ladder, ALatencyThatNothingKeepsIsRefusedAndOneThatAllKeepChangesNothing) {
   put_class_folders("photos", 110);
   make_backbone("--epochs 0");
-  const Outcome refused = vit("train photos --pretrained backbone --max-latency 0.0001ms");
+  const Outcome refused = vit("train photos --pretrained backbone --max-latency 0.0001ms --out run");
   EXPECT_EQ(refused.status, 2);
   EXPECT_THAT(refused.err, HasSubstr("no model predicts within 0.0001 ms here: with 1 blocks at 16 px"));
-  EXPECT_EQ(model_with("--max-latency 10s"), model_with(""));
+  EXPECT_THAT(vit("train photos --max-latency 4").err, HasSubstr("with its unit"));
+  EXPECT_EQ(model_with("--max-latency 10s --out run"), model_with("")) << "the refused run left its folder free";
 }
 
 TEST_F(Ladder, AModelOfFewerBlocksIsAPlainOne) {
