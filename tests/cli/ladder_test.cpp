@@ -29,11 +29,11 @@ class Ladder : public InTempFolder {
  protected:
   static void make_backbone(const std::string& more) {
     put("backbone.yaml", "model: {image_size: 64, patch_size: 4, embed_dim: 16, depth: 4, num_heads: 1, pool: mean}");
-    vit_ok("train photos --config backbone.yaml --out backbone " + more);
+    vit_ok("train photos --device cpu --precision fp32 --config backbone.yaml --out backbone " + more);
   }
 
   static nlohmann::json model_with(const std::string& flags) {
-    vit_ok("train photos --device cpu --pretrained backbone " + flags);
+    vit_ok("train photos --device cpu --precision fp32 --pretrained backbone " + flags);
     return vit_ok("info --json").json()["model"];
   }
 };
