@@ -19,7 +19,7 @@ std::string grating_png(bool level, double period, uint64_t seed) {
   for (int64_t i = 0; i < image.size(); ++i) {
     const int64_t place = level ? i / 3 / kSide : i / 3 % kSide;
     const double wave = std::sin(2 * std::numbers::pi * (static_cast<double>(place) / period + phase));
-    image.bytes()[i] = static_cast<uint8_t>(64 + image.bytes()[i] / 2 + 12 * wave);
+    image.bytes()[i] = static_cast<uint8_t>(64 + (image.bytes()[i] >> 1) + 12 * wave);
   }
   return png_of(image);
 }
