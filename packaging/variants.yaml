@@ -1,0 +1,2 @@
+c_compiler_version: [16]
+cxx_compiler_version: [16]
