@@ -90,7 +90,6 @@ class Budget {
     return {frozen, room_, std::min(layout_.patches, std::max(wanted, kFewestPatches))};
   }
 
- private:
   double epoch_cost(int64_t blocks) const {
     const double saved = settings_->model.pool == Pool::class_token ? kLastBlockSaving : 0;
     const double trained =
@@ -102,6 +101,7 @@ class Budget {
     return kTrainingCost * trained * seen + (1 - trained) * (1 - kept);
   }
 
+ private:
   const Settings* settings_;
   Layout layout_;
   int64_t images_;
@@ -188,10 +188,10 @@ Plan plan_training(Settings settings, const Situation& situation) {
     const Budget budget(settings, situation);
     const int64_t blocks = choose_blocks(settings, budget, situation);
     frozen_blocks = settings.model.depth - blocks;
-    plan.scoring_cost = 1;  // It goes through the frozen blocks too.
     plan.fine_tune = choose_fine_tune(settings, blocks, situation.resuming);
     if (plan.fine_tune != FineTune::never) {
       settings.adapt.blocks = blocks;
+      plan.scoring_cost = 1 / budget.epoch_cost(blocks);  // It goes through the frozen blocks too.
       plan.epochs = choose_fine_tune_epochs(settings, budget);
       plan.reuse = budget.reuse_for(*settings.adapt.blocks);
     }

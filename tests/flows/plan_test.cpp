@@ -32,6 +32,7 @@ TEST(Plans, WithASmallBudgetSmallClassesTuneOneBlockAndLargeOnesMore) {
   const Settings settings = default_recipe({"adapt.passes=5", "adapt.patch_share=0.25"});
   const Plan few = plan_training(settings, with_images(1000, 50));
   EXPECT_EQ(*few.settings.adapt.blocks, 1);
+  EXPECT_GT(few.scoring_cost, 10) << "scoring runs all the blocks, and a step only one";
   EXPECT_EQ(few.fine_tune, FineTune::where_it_can_gain);
   EXPECT_EQ(std::tuple(few.reuse.blocks, few.reuse.patches_in_view, few.first_trained_layer), std::tuple(11, 64, 12));
   const Plan many = plan_training(settings, with_images(1000, 5));
