@@ -3,8 +3,6 @@
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 
-#include <ranges>
-
 #include "weights/parameters.h"
 
 namespace vit {
@@ -41,11 +39,10 @@ StateDict Model::copy_from_layer(int64_t layer) const {
   return copies;
 }
 
+// NOLINTNEXTLINE(*-member-function-const): it writes to the weights, through their handles.
 void Model::restore(const StateDict& copies) {
-  const at::NoGradGuard no_grad;
-  for (const auto& [id, parameter] : std::views::enumerate(architecture_.parameters)) {
-    if (const auto copy = copies.find(parameter.name); copy != copies.end()) weights_[id].copy_(copy->second);
-  }
+  const StateDict live = state_dict();
+  for (const auto& [name, copy] : copies) live.at(name).copy_(copy);
 }
 
 void Model::set_head(const Tensor& weight, const Tensor& bias) {

@@ -11,10 +11,14 @@ constexpr int64_t kRunsBeforeRecording = 2;
 }  // namespace
 
 void Replay::run(c10::Device device, std::span<const Tensor> inputs, const Work& work) {
+  if (!device.is_cuda()) {
+    work(inputs);
+    return;
+  }
   std::vector<int64_t> shapes;
   for (const Tensor& input : inputs) shapes.append_range(input.sizes());
   Recording& recording = by_shapes_[shapes];
-  if (!device.is_cuda() || recording.times_seen++ < kRunsBeforeRecording) {
+  if (recording.times_seen++ < kRunsBeforeRecording) {
     work(inputs);
     return;
   }
