@@ -12,7 +12,7 @@ def with_onnx(export: str, paths: list[str]) -> Answers:
     sys.path.append(str(BENCH.parent / "examples"))
     import predict_onnx
 
-    return {"probabilities": predict_onnx.predict(Path(export), [Path(path) for path in paths])}
+    return {"probabilities": [answer["outputs"] for answer in predict_onnx.predict(Path(export), list(map(Path, paths)))]}
 
 
 def with_safetensors(export: str, paths: list[str]) -> Answers:

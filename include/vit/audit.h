@@ -2,6 +2,7 @@
 
 #include "vit/error.h"
 #include "vit/options.h"
+#include "vit/results.h"
 
 namespace vit {
 
@@ -47,6 +48,7 @@ struct Audit {
   bool labels_checked = false;               ///< Not without a pretrained model, or with too few images.
   std::vector<SuspectLabel> suspect_labels;  ///< Most suspect first.
   std::vector<ClassSize> tiny_classes;
+  TaskKind task = TaskKind::multiclass;
 };
 
 /// Looks for what is wrong with labelled images, and changes none of them.

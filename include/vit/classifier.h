@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "vit/error.h"
@@ -16,6 +17,8 @@ struct LoadOptions {
   RuntimeOptions runtime;
   ProgressCallback on_progress;  ///< For downloads and evaluation.
   LogCallback on_log;
+  /// By class or tag, the probability from which it is answered, in place of the model's own.
+  std::map<std::string, double> thresholds;
 };
 
 struct EvaluateOptions {
@@ -40,7 +43,11 @@ class VIT_API Classifier {
   explicit Classifier(const LoadOptions& options);
   explicit Classifier(const std::string& model);
 
+  TaskKind task() const;
+  /// Or its tags, or the name of its number.
   const std::vector<std::string>& classes() const;
+  /// Whether predictions have an unfamiliarity.
+  bool tells_unfamiliar() const;
   Description describe() const;
 
   /// The `top_k` likeliest classes. Throws Error if the picture cannot be read.
@@ -59,7 +66,7 @@ class VIT_API Classifier {
   /// Where in the picture the evidence for a class lies. Throws Error if the picture cannot be read.
   Explanation explain(const Picture& picture, int64_t class_index) const;
 
-  /// Explains the likeliest class of each file that has a prediction, as `folder`/NAME-HASH.jpg.
+  /// Explains the first class or tag, or the number, of each file that has a prediction, as `folder`/NAME-HASH.jpg.
   std::vector<HeatMap> write_heat_maps(const std::vector<std::string>& paths,
                                        const std::vector<Prediction>& predictions, const std::string& folder) const;
 

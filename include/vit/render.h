@@ -15,8 +15,15 @@ struct Answer {
   std::string path;
   Prediction prediction;
   HeatMap heat_map;
-  double min_confidence = 0;  ///< Below it, there is no label.
-  size_t class_columns = 0;   ///< In CSV, how many classes have a column. The prediction has them all.
+};
+
+/// What all the answers of one command share.
+struct AnswerForm {
+  Format format = Format::text;
+  TaskKind task = TaskKind::multiclass;
+  bool tells_unfamiliar = false;
+  double min_confidence = 0;  ///< Below it there is no label; nor, if it is above 0, for an unfamiliar picture.
+  std::vector<std::string> class_columns;  ///< For CSV. The predictions have all of these classes.
 };
 
 struct Exported {
@@ -27,8 +34,8 @@ VIT_API std::string render(const TrainResult& result, Format format);
 VIT_API std::string render(const Evaluation& evaluation, Format format);
 
 /// What goes before the first answer.
-VIT_API std::string render_answer_header(Format format, const std::vector<std::string>& class_columns = {});
-VIT_API std::string render(const Answer& answer, Format format);
+VIT_API std::string render_answer_header(const AnswerForm& form);
+VIT_API std::string render(const Answer& answer, const AnswerForm& form);
 
 /// `report` is the page that the audit wrote, if any.
 VIT_API std::string render(const Audit& audit, const std::string& report, Format format);

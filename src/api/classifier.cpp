@@ -28,7 +28,7 @@ Image image_of(const Pixels& pixels) {
   return image;
 }
 
-std::string name_of(const Picture& picture) {
+std::string picture_name(const Picture& picture) {
   return std::holds_alternative<std::string>(picture) ? std::get<std::string>(picture) : "the picture";
 }
 
@@ -56,6 +56,7 @@ struct Classifier::State {
         asked(read_config(options.config)),
         predictor(open_predictor(options.model, asked, machine, context)),
         sources(asked.settings.data.encoding, context.log) {
+    predictor.set_thresholds(options.thresholds);
     const std::vector<std::string> names = configured_classes(asked.settings.data).names;
     if (!names.empty() && names != predictor.task().classes().names)
       context.log.warn("data.class_names is not used: the model keeps the names that it has");
@@ -111,6 +112,10 @@ Classifier::Classifier(const LoadOptions& options)
 
 Classifier::Classifier(const std::string& model) : Classifier(LoadOptions{model}) {}
 
+TaskKind Classifier::task() const { return state_->predictor.task().kind(); }
+
+bool Classifier::tells_unfamiliar() const { return state_->predictor.familiarity().has_value(); }
+
 const std::vector<std::string>& Classifier::classes() const { return state_->predictor.task().classes().names; }
 
 int64_t Classifier::feature_count() const { return state_->predictor.settings().model.feature_dim(); }
@@ -130,8 +135,11 @@ Description Classifier::describe() const {
   sections["model"].erase("mlp_ratio");
   Json fields{{"file", predictor.path().string()},
               {"parameters", predictor.network().architecture().parameter_count()},
-              {"classes", classes()}};
-  Calibration(checkpoint.calibration).for_each_field([&](const char* key, const auto& field) { fields[key] = field; });
+              {"task", name_of(task())}, {"classes", classes()}, {"tells_unfamiliar", tells_unfamiliar()}};
+  const Calibration& calibration = predictor.calibration();
+  fields["temperature"] = calibration.temperature;
+  if (!calibration.thresholds.empty()) fields["thresholds"] = calibration.thresholds;
+  if (calibration.margin >= 0) fields["margin"] = calibration.margin;
   if (const std::string& data = checkpoint.config.settings.data.path; !data.empty()) fields["trained_on"] = data;
   if (checkpoint.summary.is_object()) fields.update(checkpoint.summary);
   fields["model"] = sections["model"];
@@ -141,18 +149,18 @@ Description Classifier::describe() const {
 
 Prediction Classifier::predict(const Picture& picture, int top_k) const {
   Prediction prediction = std::move(predict_batch({picture}, top_k)[0]);
-  if (!prediction.error.empty()) fail("{}: {}", name_of(picture), prediction.error);
+  if (!prediction.error.empty()) fail("{}: {}", picture_name(picture), prediction.error);
   return prediction;
 }
 
 std::vector<Prediction> Classifier::predict_batch(const std::vector<Picture>& pictures, int top_k) const {
   return state_->run([&] {
     const Predictor& predictor = state_->predictor;
-    const auto [outputs, errors] = predictor.outputs(state_->inputs(pictures));
+    const auto [rows, errors] = predictor.rows(state_->inputs(pictures));
     std::vector<Prediction> predictions;
     for (int64_t i = 0; i < std::ssize(pictures); ++i) {
       predictions.push_back(errors[i].empty()
-                                ? predictor.task().answer(outputs.row(i), predictor.checkpoint().calibration, top_k)
+                                ? predictor.answer(rows.row(i), top_k)
                                 : Prediction{.error = errors[i]});
     }
     return predictions;
@@ -175,7 +183,7 @@ Explanation Classifier::explain(const Picture& picture, int64_t class_index) con
   return state_->run([&] {
     if (class_index < 0 || class_index >= std::ssize(classes()))
       fail<UsageError>("the model has no class {}", class_index);
-    const Image image = with_error_prefix(name_of(picture), [&] { return state_->decoded(picture); });
+    const Image image = with_error_prefix(picture_name(picture), [&] { return state_->decoded(picture); });
     const Evidence evidence = find_evidence(state_->predictor, image, class_index);
     return Explanation{evidence.columns, evidence.heat, heat_map_jpeg(evidence)};
   });
@@ -188,7 +196,7 @@ std::vector<HeatMap> Classifier::write_heat_maps(const std::vector<std::string>&
     std::vector<HeatMap> heat_maps(paths.size());
     parallel_for(std::ssize(paths), [&](int64_t i) {
       if (!predictions.at(i).error.empty()) return;
-      Explanation explanation = explain(paths[i], predictions[i].top.at(0).index);
+      Explanation explanation = explain(paths[i], predictions[i].top.empty() ? 0 : predictions[i].top[0].index);
       heat_maps[i] = {fs::path(folder) / heat_map_name(paths[i]), explanation.grid, std::move(explanation.heat)};
       write_file(heat_maps[i].file, explanation.jpeg, /*durable=*/false);
     });
@@ -209,7 +217,7 @@ void Classifier::export_to(const std::string& path, ExportFormat format) const {
     if (is_inside(predictor.path(), expand_home(path)))
       fail<UsageError>("{} holds the model itself; choose another place", path);
     export_model({&predictor.network().architecture(), predictor.full_weights(), predictor.settings().preprocess,
-                  &predictor.task(), predictor.checkpoint().calibration},
+                  &predictor.task(), predictor.calibration(), predictor.familiarity()},
                  format, expand_home(path), state_->context.log);
   });
 }

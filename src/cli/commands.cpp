@@ -43,6 +43,13 @@ void refuse_a_model_as_input(const fs::path& input) {
     throw UsageError(fmt::format("{0} is a model, not images; give it as --ckpt {0}", input.string()));
 }
 
+void refuse_flags_of_other_tasks(const Request& request, TaskKind task) {
+  if (task == TaskKind::regression && (request.top_k > 0 || request.min_confidence > 0 || request.all_classes))
+    throw UsageError("this model gives a number, so it has no use for --top-k, --min-confidence or --all-classes");
+  if (task == TaskKind::multilabel && request.top_k > 0 && request.format != Format::json)
+    throw UsageError("this model gives every tag that reaches its --threshold; --top-k only shortens `top` in --json");
+}
+
 std::vector<Picture> pictures_at(const std::vector<std::string>& paths) { return {paths.begin(), paths.end()}; }
 
 /// Sets `status` too.
@@ -95,17 +102,20 @@ int run_eval(const Request& request) {
 int run_predict(const Request& request) {
   if (request.load.model.empty()) refuse_a_model_as_input(request.inputs[0]);
   const Classifier classifier(request.load);
-  const std::vector<std::string> columns = request.all_classes ? classifier.classes() : std::vector<std::string>();
-  const int usual_top_k = request.format == Format::json ? kJsonTopK : std::max(1, static_cast<int>(columns.size()));
+  refuse_flags_of_other_tasks(request, classifier.task());
+  const AnswerForm form{request.format, classifier.task(), classifier.tells_unfamiliar(), request.min_confidence,
+                        request.all_classes ? classifier.classes() : std::vector<std::string>()};
+  const bool shows_all = request.all_classes || classifier.task() == TaskKind::multilabel;
+  const int usual_top_k = shows_all ? static_cast<int>(classifier.classes().size()) : request.format == Format::json ? kJsonTopK : 1;
   const bool explaining = !request.explain.empty();
   int status = kDone;
   if (explaining) {
     classifier.require_outside_data(request.explain);
     make_heat_map_folder(request.explain, request.inputs);
   }
-  print(render_answer_header(request.format, columns));
+  print(render_answer_header(form));
   const auto answer = [&](const std::string& name, const Prediction& prediction, const HeatMap& heat_map) {
-    print(render(Answer{name, prediction, heat_map, request.min_confidence, columns.size()}, request.format));
+    print(render(Answer{name, prediction, heat_map}, form));
     warn_if_unreadable(name, prediction.error, status);
   };
   const auto predict = [&](const Portion& portion) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <filesystem>
 #include <span>
 
@@ -39,6 +40,17 @@ std::string command_line(std::span<char*> arguments) {
   return line;
 }
 
+/// From `CLASS=P`. A class's name may have a `=` too.
+std::pair<std::string, double> class_and_share(const std::string& flag, const std::string& text) {
+  const size_t equals = text.rfind('=');
+  const std::string_view number = equals != std::string::npos ? std::string_view(text).substr(equals + 1) : "";
+  double share = -1;
+  const auto parsed = std::from_chars(number.begin(), number.end(), share);
+  if (parsed.ptr != number.end() || !(share >= 0) || share > 1)
+    throw UsageError(fmt::format("{} {}: expected a class and a number from 0 to 1, as in defect=0.9", flag, text));
+  return {text.substr(0, equals), share};
+}
+
 /// A closed standard stream would give its number to the next file that is opened, which the log would then land in.
 void prepare_descriptors() {
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
@@ -63,17 +75,19 @@ class Parser {
     eval.add_option("DATA", request_.data, "Labelled images; by default the run's own evaluation split");
     eval.add_option("--split", request_.split, "Which part of the data")
         ->check(CLI::IsMember({"train", "val", "test"}));
+    add_thresholds(eval);
     add_report(eval);
 
-    CLI::App& predict = add_model_command("predict", run_predict, "Name the class of each image",
+    CLI::App& predict = add_model_command("predict", run_predict, "Give each image its class, its tags or its number",
                                           "vit predict new-photos/ --csv > labels.csv");
     add_inputs(predict);
     predict.add_option("--top-k", request_.top_k, "Classes to show for each image [1; with --json, 5]")
         ->check(CLI::Range(1, 1'000'000).description(""));
     predict.add_option("--min-confidence", request_.min_confidence, "Give no label below this probability")
         ->check(CLI::Range(0.0, 1.0));
+    add_thresholds(predict);
     predict.add_flag_callback(
-               "--csv", [this] { request_.format = Format::csv; }, "Print path,label,confidence,error")
+               "--csv", [this] { request_.format = Format::csv; }, "Print a table: for classes, path,label,confidence,error")
         ->excludes("--json", "--top-k");
     predict.add_flag("--all-classes", request_.all_classes, "Add a column of probabilities for each class")
         ->needs("--csv");
@@ -102,6 +116,8 @@ class Parser {
     exporter.add_option("--out", request_.out, "FILE.onnx, FILE.safetensors, or a folder")
         ->type_name("PATH")
         ->required();
+
+    add_thresholds(exporter);
 
     add_model_command("info", run_info, "Describe this machine's path and a model", "vit info --ckpt final.pt");
     add_cache();
@@ -168,6 +184,24 @@ class Parser {
         ->required();
   }
 
+  static void add_shares(CLI::App& command, const char* flag, const char* help,
+                         const std::function<void(const std::map<std::string, double>&)>& use) {
+    const auto parse = [=](const std::vector<std::string>& texts) {
+      std::map<std::string, double> shares;
+      for (const std::string& text : texts) {
+        const auto [name, share] = class_and_share(flag, text);
+        shares[name] = share;
+      }
+      use(shares);
+    };
+    command.add_option_function<std::vector<std::string>>(flag, parse, help)->type_name("CLASS=P")->allow_extra_args(false);
+  }
+
+  void add_thresholds(CLI::App& command) {
+    add_shares(command, "--threshold", "Answer a class or a tag from this probability; may be repeated",
+               [this](const auto& thresholds) { request_.load.thresholds = thresholds; });
+  }
+
   void add_report(CLI::App& command) {
     command.add_option("--report", request_.report, "Also write a page with pictures")->type_name("FILE.html");
   }
@@ -198,6 +232,7 @@ class Parser {
   void add_data(CLI::App& command) {
     add_setting(command, "DATA", "", "data.path", "Class folders, train/ and val/, a list or an archive");
     add_setting(command, "--eval-data", "DATA", "data.eval_path", "Evaluation images that are kept elsewhere");
+    add_setting(command, "--task", "TASK", "data.task", "multiclass for one class, multilabel for tags, or regression for a number");
   }
 
   void add_train() {
@@ -216,6 +251,11 @@ class Parser {
     };
     add_setting(train, "--max-latency", "4ms", "adapt.max_latency", "Time that one prediction may take here")
         ->check(with_unit);
+    add_shares(train, "--recall", "Set a class's threshold to catch this share of it; may be repeated (train.recall)", [this](const auto& recalls) {
+      std::string entries;
+      for (const auto& [name, share] : recalls) entries += fmt::format("{:?}: {}, ", name, share);
+      flag_overrides_.push_back(fmt::format("train.recall={{{}}}", entries));
+    });
     add_no_cache(train);
     train.add_option("--out", request_.out, "The run folder [a new one under runs/]")->type_name("DIR");
     train.add_flag("--alone", request_.alone, "Under mpirun or srun, do not join the other processes");

@@ -1,30 +1,38 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <stdexcept>
 
 namespace vit {
 
-/// A whole-number setting, or `auto`, which a run's plan settles.
-class AutoOr {
- public:
-  constexpr AutoOr() = default;
-  constexpr AutoOr(int64_t value) : value_(value), given_(true) {}  // NOLINT(google-explicit-constructor)
+struct Auto {};
+constexpr Auto kAuto;
 
-  /// Throws rather than let `auto` pass for a number.
-  constexpr int64_t operator*() const {
+/// A setting, or `auto`, which a run's plan settles.
+template <class Value>
+class ValueOrAuto {
+ public:
+  constexpr ValueOrAuto() = default;
+  // NOLINTBEGIN(google-explicit-constructor)
+  constexpr ValueOrAuto(Auto /*unused*/) {}
+  constexpr ValueOrAuto(const std::convertible_to<Value> auto& value) : value_(value), given_(true) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  /// Throws rather than let `auto` pass for a value.
+  constexpr Value operator*() const {
     if (!given_) throw std::logic_error("a setting was used while it was still `auto`");
     return value_;
   }
-  constexpr int64_t value_or(int64_t if_auto) const { return given_ ? value_ : if_auto; }
+  constexpr Value value_or(Value if_auto) const { return given_ ? value_ : if_auto; }
 
-  bool operator==(const AutoOr&) const = default;
+  bool operator==(const ValueOrAuto&) const = default;
 
  private:
-  int64_t value_ = 0;
+  Value value_{};
   bool given_ = false;
 };
 
-constexpr AutoOr kAuto;
+using AutoOr = ValueOrAuto<int64_t>;
 
 }  // namespace vit

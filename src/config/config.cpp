@@ -213,10 +213,13 @@ void Config::validate() const {
   const ModelSettings& model = settings.model;
   for (const auto& [key, size] :
        {std::pair("model.image_size", model.image_size), std::pair("adapt.survey_size", settings.adapt.survey_size)}) {
-    if (size.value_or(0) % model.patch_size == 0) continue;
-    const int64_t below = std::max<int64_t>(1, *size / model.patch_size) * model.patch_size;
-    refuse(key, fmt::format("is {}, which the patch size {} does not divide; try {} or {}", *size, model.patch_size,
-                            below, below + model.patch_size));
+    for (const int64_t side : {size.value_or(0).height, size.value_or(0).width}) {
+      if (side % model.patch_size == 0) continue;
+      const int64_t below = std::max<int64_t>(1, side / model.patch_size) * model.patch_size;
+      refuse(key, fmt::format("{} {}, which the patch size {} does not divide; try {} or {}",
+                              (*size).is_square() ? "is" : "has a side of", side, model.patch_size, below,
+                              below + model.patch_size));
+    }
   }
   if (model.embed_dim % model.num_heads != 0) {
     refuse("model.num_heads",

@@ -82,6 +82,19 @@ Binding whole_or_auto(AutoOr& place, int64_t low, int64_t high = 1'000'000'000) 
           }};
 }
 
+Binding size_or_auto(SizeOrAuto& place) {
+  return {[&] { return place == kAuto ? Json("auto") : to_json(*place); },
+          [&](const Json& value) {
+            constexpr int64_t kLongestSide = 8192;
+            const auto side = [](const Json& item) { return whole_of(item, 1, kLongestSide, ", [height, width], or auto"); };
+            if (is_word(value, "auto")) {
+              place = kAuto;
+            } else {
+              place = value.is_array() && value.size() == 2 ? Size(side(value[0]), side(value[1])) : side(value);
+            }
+          }};
+}
+
 Binding flag(bool& place) {
   return {[&] { return place; },
           [&](const Json& value) {
@@ -115,8 +128,30 @@ Binding patterns(std::vector<std::string>& place) {
   return {[&] { return place; },
           [&](const Json& value) {
             place.clear();
-            for (const Json& item : value) place.push_back(text_of(item, "a pattern, or a list of them"));
+            for (const Json& item : value) place.push_back(text_of(item, "text, or a list of texts"));
             std::erase(place, "");
+          }};
+}
+
+/// As patterns, but one alone is plain text.
+Binding columns(std::vector<std::string>& place) {
+  return {[&] { return place.size() > 1 ? Json(place) : Json(place.empty() ? "" : place[0]); }, patterns(place).set};
+}
+
+Binding task_or_auto(std::optional<TaskKind>& place) {
+  return {[&] { return place ? name_of(*place) : "auto"; },
+          [&](const Json& value) {
+            place.reset();
+            if (!is_word(value, "auto")) choice(place.emplace(), {kTaskNames.begin(), kTaskNames.end()}).set(value);
+          }};
+}
+
+Binding recalls(std::map<std::string, double>& place) {
+  return {[&] { return Json(place); },
+          [&](const Json& value) {
+            if (!value.is_object() && !value.is_null()) expected("a map such as {defect: 0.9}", value);
+            place.clear();
+            for (const auto& item : value.items()) place[canonical_name(item.key())] = number_of(item.value(), kUpToOne);
           }};
 }
 
@@ -231,13 +266,13 @@ void declare(Table& t, DataSettings& s) {
   t.add("max_unreadable", number(s.max_unreadable, kZeroToOne),
         "Training stops if more than this share of the images, and more than three, cannot be read");
   t.section("data", Role::recipe);
-  t.add("task", choice(s.task, {kTaskNames.begin(), kTaskNames.end()}), "What the model is to predict from a picture");
+  t.add("task", task_or_auto(s.task), "`multiclass`, `multilabel` or `regression`; `auto` is one of the first two, by the labels");
   t.add("eval_fraction", number(s.eval_fraction, kBelowOne), "Share of each class that the automatic split sets aside");
   t.add("split_seed", whole(s.split_seed, 0, kAnySeed), "Seed of the automatic split");
   t.add("class_names", class_names(s.class_names), "Names in order, or a map from the data's labels to names");
   t.add("label_level", choice(s.label_level, {"auto", "top", "leaf", "name"}),
         "Takes the class from the `top` or the `leaf` folder, or the file's `name`, and not from a list");
-  t.add("label_column", text(s.label_column), "A list's label column: its header, or its number from 1");
+  t.add("label_column", columns(s.label_column), "A list's label column: its header, or its number from 1. Or a list of columns of 0 and 1");
   t.add("list_numbers", choice(s.list_numbers, {"auto", "labels", "positions"}),
         "Whether a list's numbers are `labels`, or `positions` in the class order counted from 0");
   t.add("group", text(s.group), "Images that stay on one side of a split: a list column, or a pattern over the path");
@@ -246,7 +281,7 @@ void declare(Table& t, DataSettings& s) {
 void declare(Table& t, ModelSettings& s) {
   t.section("model", Role::recipe);
   t.add("pretrained", path(s.pretrained), "Weights to start from: a hub name, a folder or a file");
-  t.add("image_size", whole_or_auto(s.image_size, 1, 8192), "Side of the input in pixels; `auto` follows the data");
+  t.add("image_size", size_or_auto(s.image_size), "Side of the input in pixels, or `[height, width]`; `auto` follows the data");
   t.add("pool", choice(s.pool, {"class", "mean", "class_mean", "distilled"}),
         "What the head reads: `class`, `mean` of the patches, both (`class_mean`), or `distilled`");
   t.add("dropout", number(s.dropout, kBelowOne), "After the embedding, the projection and both MLP layers");
@@ -282,7 +317,7 @@ void declare(Table& t, ModelSettings& s) {
 void declare(Table& t, PreprocessSettings& s) {
   t.section("preprocess", Role::recipe);
   t.add("resize", choice(s.resize, {"squash", "crop", "pad", "auto"}),
-        "How a picture becomes square: `squash`, `crop`, `pad`, or `auto` to follow the data");
+        "How a picture gets the input's shape: `squash`, `crop`, `pad`, or `auto` to follow the data");
   t.add("crop_fraction", number(s.crop_fraction, {0.25, 1, "a number from 0.25 to 1"}),
         "Share of the resized side that the centre crop keeps");
   t.add("crop_rounding", choice(s.crop_rounding, {"down", "even"}),
@@ -338,7 +373,8 @@ void declare(Table& t, TrainSettings& s) {
   t.add("balance_classes", flag(s.balance_classes), "Draw every class equally often");
   t.add("patience", whole(s.patience, 0), "Stop after this many epochs without gain on held-out images; 0 for never");
   t.add("holdout_fraction", number(s.holdout_fraction, {0.01, 0.5, "a number from 0.01 to 0.5"}),
-        "Share of the training split held out for early stopping and for validating a fine-tune");
+        "Share of the training split held out to validate and calibrate on; by default twice that where thresholds or intervals rest on it");
+  t.add("recall", recalls(s.recall), "For each class named, the share of its images to catch, such as `{defect: 0.9}`");
   t.add("seed", whole(s.seed, 0, kAnySeed), "Seed of the weights, the order, augmentation and dropout");
   t.section("train", Role::housekeeping);
   t.add("max_steps", whole(s.max_steps, 0), "End the run here, without changing the schedule; 0 for no limit");
@@ -366,8 +402,8 @@ void declare(Table& t, AdaptSettings& s) {
         "region");
   t.add("head_epochs", whole(s.head_epochs, 0), "Epochs for which the last block is trained as part of the head");
   t.add("head_lr", number(s.head_lr, kNotNegative), "Peak learning rate of those epochs");
-  t.add("survey_size", whole_or_auto(s.survey_size, 1, 8192),
-        "Side in pixels of the first frozen pass, which finds the bursts and starts the search for `model.image_size`");
+  t.add("survey_size", size_or_auto(s.survey_size),
+        "Image size of the first frozen pass, which finds the bursts and starts the search for `model.image_size`");
   t.add("max_latency", duration(s.max_latency), "The model is to predict within this time here, such as `4ms`");
 }
 
@@ -383,6 +419,8 @@ std::vector<Field> fields_of(Settings& settings) {
   declare(table, settings.adapt);
   return table.take();
 }
+
+Json to_json(Size size) { return size.is_square() ? Json(size.height) : Json{size.height, size.width}; }
 
 Json to_json(Settings settings) {
   Json sections;

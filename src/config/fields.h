@@ -30,6 +30,9 @@ struct Field {
 
 std::vector<Field> fields_of(Settings& settings);
 
+/// One number for a square, or else [height, width].
+Json to_json(Size size);
+
 /// {"section": {"name": value}} for every setting.
 Json to_json(Settings settings);
 

@@ -2,11 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "config/auto_or.h"
+#include "config/size.h"
 #include "config/tasks.h"
 
 // Every setting and its default. fields.cpp gives each its key, range and meaning.
@@ -28,12 +29,12 @@ struct ClassName {
 struct DataSettings {
   std::string path;
   std::string eval_path;
-  TaskKind task = TaskKind::multiclass;
+  std::optional<TaskKind> task;  ///< Nothing for `auto`. A model's own settings always have one.
   double eval_fraction = 0.1;
   int64_t split_seed = 1024;
   std::vector<ClassName> class_names;
   LabelLevel label_level = LabelLevel::automatic;
-  std::string label_column;
+  std::vector<std::string> label_column;
   ListNumbers list_numbers = ListNumbers::automatic;
   std::string group;
   int64_t cache_mb = 2048;
@@ -55,7 +56,7 @@ enum class Init : uint8_t { timm, paddle, pytorch };
 
 struct ModelSettings {
   std::string pretrained;
-  AutoOr image_size = 224;
+  SizeOrAuto image_size = 224;
   int64_t patch_size = 16;
   int64_t in_channels = 3;
   int64_t embed_dim = 192;
@@ -176,6 +177,7 @@ struct TrainSettings {
   int64_t eval_epochs = 1;
   int64_t save_steps = 500;
   int64_t keep_checkpoints = 3;
+  std::map<std::string, double> recall;
 };
 
 struct AdaptSettings {
@@ -187,7 +189,7 @@ struct AdaptSettings {
   double patch_share = 1;
   int64_t head_epochs = 0;
   double head_lr = 1e-3;
-  AutoOr survey_size = kAuto;
+  SizeOrAuto survey_size = kAuto;
   Seconds max_latency;
 };
 

@@ -2,25 +2,16 @@
 
 #include <array>
 #include <cstddef>
-#include <cstdint>
 #include <type_traits>
+
+#include "vit/results.h"
 
 namespace vit {
 
-/// What a model predicts. Each kind has a Task (task/task.h) and an Objective (train/objective.h).
-enum class TaskKind : uint8_t { multiclass };
-constexpr std::array kTaskNames{"multiclass"};
+/// In the order of TaskKind. Each kind has a Task (task/task.h) and an Objective (train/objective.h).
+constexpr std::array kTaskNames{"multiclass", "multilabel", "regression"};
 
-/// What held-out images have said about a model's outputs. It travels in the checkpoint.
-struct Calibration {
-  double temperature = 1;  ///< Outputs are divided by it.
-
-  /// Calls visit(key, field) for each field, with its key in a checkpoint.
-  template <class Visit>
-  void for_each_field(const Visit& visit) {
-    visit("temperature", temperature);
-  }
-};
+inline const char* name_of(TaskKind kind) { return kTaskNames.at(static_cast<size_t>(kind)); }
 
 /// Returns use(std::integral_constant<TaskKind, kind>()). A kind that lacks a specialisation then fails to link.
 template <size_t kIndex = 0, class Use>

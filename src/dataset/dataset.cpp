@@ -212,7 +212,8 @@ Part read_written_list(const fs::path& path, const std::string& encoding) {
   Part part{.origin = absolute_path(path), .from_list = true};
   RowReader reader(text, '\t');
   while (auto cells = reader.next()) {
-    if (cells->size() != 2) fail("{}:{}: expected a path, a tab and a class", path.string(), reader.line());
+    if (cells->size() > 2) fail("{}:{}: expected a path, a tab and a class", path.string(), reader.line());
+    cells->resize(2);  // An image may have no tags.
     part.samples.push_back({sources.find(path.parent_path() / (*cells)[0]), std::move((*cells)[1])});
   }
   return part;

@@ -2,10 +2,9 @@
 
 #include <string>
 
-namespace vit {
+#include "dataset/sample.h"
 
-/// Stands between the values of a cell that had several.
-constexpr char kValueSeparator = '\x1f';
+namespace vit {
 
 bool is_json_list(std::string_view text);
 

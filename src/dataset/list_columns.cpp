@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "dataset/naming.h"
+#include "dataset/sample.h"
 #include "image/signature.h"
 
 namespace vit {
@@ -12,6 +13,7 @@ namespace {
 
 constexpr size_t kLongestExample = 40;
 constexpr auto kValidationFlag = "is_valid";  // fastai's.
+constexpr auto kNoLabelFlag = "Unlabeled";  // Roboflow's.
 
 const std::string& cell_of(const Cells& row, size_t column) {
   static const std::string kEmpty;
@@ -25,6 +27,12 @@ bool all_cells(std::span<const Cells> rows, size_t column, const Test& test) {
 
 bool is_set(const std::string& cell) { return parse_number(cell) == 1 || lowercase(cell) == "true"; }
 bool is_flag(const std::string& cell) { return is_set(cell) || parse_number(cell) == 0 || lowercase(cell) == "false"; }
+
+/// A row may be left blank, but a column of nothing else says nothing.
+bool holds_flags(std::span<const Cells> rows, size_t column) {
+  return all_cells(rows, column, [](const std::string& cell) { return cell.empty() || is_flag(cell); }) &&
+         !all_cells(rows, column, std::mem_fn(&std::string::empty));
+}
 
 bool mentions_label(std::string_view title) {
   const std::string lower = lowercase(title);
@@ -45,13 +53,14 @@ bool is_path_title(std::string_view title) {
 }
 
 Columns::Columns(Cells header, std::span<const Cells> rows, const DataSettings& settings, const FindsImage& finds)
-    : header_(std::move(header)), count_(std::max(header_.size(), rows[0].size())) {
+    : header_(std::move(header)), count_(std::max(header_.size(), rows[0].size())), task_(settings.task) {
   if (header_.empty() && count_ == 1) count_ = std::min<size_t>(2, std::ranges::max(rows, {}, &Cells::size).size());
   path = find_path(rows, finds);
   group = named(settings.group);
   split =
       titled([](std::string_view text) { return has_word(text, {"split", "set", "subset", "dataset", "partition"}); });
-  if (split && (split == named(settings.label_column) || !all_cells(rows, *split, split_named))) split.reset();
+  const auto is_split = [&](const std::string& name) { return named(name) == split; };
+  if (split && (std::ranges::any_of(settings.label_column, is_split) || !all_cells(rows, *split, split_named))) split.reset();
   if (!split) split = titled([](std::string_view text) { return text == kValidationFlag; });
 }
 
@@ -90,8 +99,7 @@ size_t Columns::find_path(std::span<const Cells> rows, const FindsImage& finds) 
 void Columns::choose_label(std::span<const Cells> rows, const DataSettings& settings) {
   declared_ = true;
   if (!settings.label_column.empty()) {
-    label_ = named(settings.label_column);
-    if (!label_ && count_ > 1) fail<UsageError>("it has no column `{}` for data.label_column", settings.label_column);
+    take_named_columns(rows, settings.label_column);
     return;
   }
   if (std::ranges::any_of(header_, [](const std::string& text) { return has_word(text, {"xmin", "bbox"}); }))
@@ -105,14 +113,16 @@ void Columns::choose_label(std::span<const Cells> rows, const DataSettings& sett
     if (column != path && column != group && column != split && !row_number && !blank) candidates.push_back(column);
   }
   if (candidates.empty()) return;
-  if (candidates.size() == 1) {
-    label_ = candidates[0];
-    declared_ = mentions_label(title(candidates[0])) || has_word(title(candidates[0]), {"category", "target"});
+  const bool may_be_flags = candidates.size() > 1 ? task_ != TaskKind::regression : task_ == TaskKind::multilabel;
+  if (may_be_flags && !header_.empty() &&
+      std::ranges::all_of(candidates, [&](size_t column) { return holds_flags(rows, column); })) {
+    flags_ = candidates;
     return;
   }
-  const auto all_flags = [&](size_t column) { return all_cells(rows, column, is_flag); };
-  if (!header_.empty() && std::ranges::all_of(candidates, all_flags)) {
-    one_hot_ = candidates;
+  if (candidates.size() == 1) {
+    label_ = candidates[0];
+    declared_ = mentions_label(title(candidates[0])) || has_word(title(candidates[0]), {"category", "target"}) ||
+                task_.value_or(TaskKind::multiclass) != TaskKind::multiclass;
     return;
   }
   label_ = titled(mentions_label);
@@ -123,22 +133,57 @@ void Columns::choose_label(std::span<const Cells> rows, const DataSettings& sett
                                    valid_utf8(header_.empty() ? std::to_string(column + 1) : title(column)),
                                    kLongestExample, valid_utf8(cell_of(rows[0], column)), kLongestExample));
   }
-  fail<UsageError>("several columns could be the label: {}. Choose one with --set data.label_column={}",
+  fail<UsageError>("several columns could be the label: {}. Choose one with --set data.label_column={}, or several of 0 and 1 with [A,B]",
                    first_few(readings, 8), header_.empty() ? "NUMBER" : "NAME");
 }
 
-const std::string& Columns::label_of(const Cells& row) const {
-  if (label_) return row[*label_];
-  const auto is_one = [&](size_t column) { return is_set(row[column]); };
-  const auto ones = std::ranges::count_if(one_hot_, is_one);
-  if (!std::ranges::all_of(one_hot_, [&](size_t column) { return is_flag(row[column]); }) || ones != 1) {
-    fail<UsageError>(
-        "columns of 0 and 1 need exactly one 1 in each row, and this has {}: a model gives each image one class. To "
-        "learn one column, add --set data.label_column=NAME",
-        ones);
+void Columns::take_named_columns(std::span<const Cells> rows, std::vector<std::string> names) {
+  if (count_ == 1) return;
+  if (names.size() == 1 && !named(names[0])) names = vit::split(names[0], ',');
+  for (const std::string& name : names) {
+    const std::optional<size_t> column = named(std::string(trim(name)));
+    if (!column) fail<UsageError>("it has no column `{}` for data.label_column", name);
+    flags_.push_back(*column);
   }
-  const std::string& name = header_[*std::ranges::find_if(one_hot_, is_one)];
-  return name == "Unlabeled" ? cell_of({}, 0) : name;  // Roboflow's column for the images that have no class.
+  if (flags_.size() > 1 && task_ == TaskKind::regression)
+    fail<UsageError>("data.label_column names several columns, but regression learns one number");
+  if (flags_.size() > 1 || (task_ == TaskKind::multilabel && holds_flags(rows, flags_[0]))) return;
+  label_ = flags_[0];
+  flags_.clear();
+}
+
+std::string Columns::label_of(const Cells& row) const {
+  const std::string none{kValueSeparator};
+  if (label_) return row[*label_].empty() && task_ == TaskKind::multilabel ? none : row[*label_];
+  if (std::ranges::all_of(flags_, [&](size_t column) { return row[column].empty(); })) return "";
+  std::vector<std::string> names;
+  for (const size_t column : flags_) {
+    if (!is_flag(row[column])) fail("the column {} has `{}`, where 0 or 1 is expected", flag_name(column), row[column]);
+    if (is_set(row[column])) names.push_back(flag_name(column));
+  }
+  if (std::ranges::contains(names, kNoLabelFlag)) return "";
+  if (names.size() != 1 && task_ == TaskKind::multiclass) {
+    fail<UsageError>(
+        "for one class to an image, columns of 0 and 1 need exactly one 1 in each row, and this has {}. Train with --task "
+        "multilabel, or on one column with --set data.label_column=NAME",
+        names.size());
+  }
+  return names.empty() ? none : fmt::format("{}", fmt::join(names, none));
+}
+
+std::vector<std::string> Columns::label_columns() const {
+  std::vector<std::string> names;
+  for (const size_t column : flags_) {
+    const std::string name = flag_name(column);
+    if (std::ranges::contains(names, name)) fail("two columns are called `{}`", name);
+    if (name != kNoLabelFlag) names.push_back(name);
+  }
+  return names;
+}
+
+std::string Columns::flag_name(size_t column) const {
+  if (!is_utf8(title(column))) fail("the title `{}` is not UTF-8; {}", valid_utf8(title(column)), kEncodingAdvice);
+  return title(column).empty() ? std::to_string(column + 1) : canonical_name(title(column));
 }
 
 std::optional<size_t> Columns::titled(const std::function<bool(std::string_view)>& matches) const {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <span>
 
+#include "base/text.h"
 #include "config/settings.h"
 #include "dataset/naming.h"
 #include "dataset/row_reader.h"
@@ -23,12 +24,17 @@ class Columns {
   void choose_label(std::span<const Cells> rows, const DataSettings& settings);
 
   size_t count() const { return count_; }
-  bool has_label() const { return label_ || !one_hot_.empty(); }
+  bool has_label() const { return label_ || !flags_.empty(); }
+  bool has_flags() const { return !flags_.empty(); }
   /// The list or a setting says that this is the label; it is not merely the only other column.
   bool label_is_declared() const { return declared_; }
 
-  /// `row` has count() cells. Empty if it has no label.
-  const std::string& label_of(const Cells& row) const;
+  /// `row` has count() cells. Empty if it has no label; of columns of 0 and 1, as kValueSeparator says.
+  std::string label_of(const Cells& row) const;
+
+  /// As in Part.
+  std::string label_title() const { return label_ ? canonical_name(title(*label_)) : ""; }
+  std::vector<std::string> label_columns() const;
 
   /// If there is a `split` column.
   Split split_of(const Cells& row) const;
@@ -41,12 +47,15 @@ class Columns {
   std::string_view title(size_t column) const { return column < header_.size() ? header_[column] : std::string_view(); }
   std::optional<size_t> titled(const std::function<bool(std::string_view)>& matches) const;
   std::optional<size_t> named(const std::string& name) const;
+  std::string flag_name(size_t column) const;
+  void take_named_columns(std::span<const Cells> rows, std::vector<std::string> names);
   size_t find_path(std::span<const Cells> rows, const FindsImage& finds) const;
 
   Cells header_;
   size_t count_;
   std::optional<size_t> label_;
-  std::vector<size_t> one_hot_;
+  std::vector<size_t> flags_;
+  std::optional<TaskKind> task_;
   bool declared_ = false;
 };
 

@@ -72,9 +72,8 @@ size_t count_title_rows(const std::vector<Cells>& rows, const FindsImage& finds)
 
 std::string plain_label(const std::string& cell) {
   if (!is_utf8(cell)) fail("the label `{}` is not UTF-8; {}", valid_utf8(cell), kEncodingAdvice);
-  if (cell.contains(kValueSeparator))
-    fail("the image has several labels ({}), but a model gives it one", first_few(split(cell, kValueSeparator)));
   // `vit predict --csv` guards a label that looks like a formula.
+  if (cell == std::string{kValueSeparator}) return cell;
   return canonical_name(cell.starts_with('\'') && cell.find_first_of("=+-@") == 1 ? cell.substr(1) : cell);
 }
 
@@ -119,7 +118,11 @@ class Parser {
       list.rows.push_back(row_of(*cells, columns));
     }
     clear_missing_values(list.rows, labels_);
-    list.has_labels = std::ranges::any_of(list.rows, [](const ListRow& row) { return !row.label.empty(); });
+    const auto has_label = [](const ListRow& row) { return row.label.find_first_not_of(kValueSeparator) != std::string::npos; };
+    list.has_labels = std::ranges::any_of(list.rows, has_label);
+    list.label_title = columns.label_title();
+    list.label_columns = columns.label_columns();
+    list.labels_come_split = !list.label_columns.empty();
     list.label_is_declared = columns.label_is_declared();
     list.has_groups = columns.group.has_value();
     return list;
@@ -141,6 +144,9 @@ class Parser {
       const auto [entry, is_new] = labels_.try_emplace(columns.label_of(cells));
       if (is_new) entry->second = plain_label(entry->first);
       row.label = entry->second;
+      if (row.label.contains(kValueSeparator) && !columns.has_flags() && settings_->task != TaskKind::multilabel) {
+        fail<UsageError>("the image has several labels ({}), which needs --task multilabel", first_few(split(row.label, kValueSeparator)));
+      }
     }
     if (columns.split && use_ == ListUse::labels) row.split = columns.split_of(cells);
     row.path = std::move(cells[columns.path]);
@@ -177,7 +183,9 @@ List parse_list(std::string_view text, const std::string& name, const DataSettin
                                         : fmt::format("{}:{}", name, std::max<size_t>(1, parser.line()));
   };
   try {
-    return parser.run();
+    List list = parser.run();
+    list.labels_come_split |= is_json;
+    return list;
   } catch (const UsageError& error) {
     fail<UsageError>("{}: {}", place(), error.what());
   } catch (const Error& error) {

@@ -8,6 +8,9 @@
 
 namespace vit {
 
+/// Stands between the values of a label that has several, and alone for one that has none.
+constexpr char kValueSeparator = '\x1f';
+
 struct Sample {
   Source source;
   std::string label;  ///< As the data spells it.
@@ -32,6 +35,9 @@ struct Part {
   bool has_groups = false;             ///< From a list's column.
   int64_t left_out = 0;                ///< Rows with no label.
   std::vector<ClassName> class_names;  ///< What the data calls its numbered classes, if it says.
+  std::string label_title;                 ///< Of a list's one label column.
+  std::vector<std::string> label_columns;  ///< The titles of a list's columns of 0 and 1.
+  bool labels_come_split = false;          ///< Nothing but kValueSeparator parts their tags.
 };
 
 /// The distinct ones.

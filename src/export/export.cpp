@@ -24,20 +24,11 @@ void require_expressible(const Deployable& deployable, ExportFormat format) {
                    timm ? for_timm : for_hf, (timm ? for_hf : for_timm).empty() ? other : "");
 }
 
-/// Neither library has a temperature, so it goes into the head.
-Arrays calibrated_weights(const Deployable& deployable) {
-  Arrays weights = deployable.weights;
-  for (const Parameter& parameter : deployable.model->parameters) {
-    if (parameter.role == ParameterRole::head)
-      weights[parameter.name] = weights[parameter.name] / deployable.calibration.temperature;
-  }
-  return weights;
-}
-
 void warn_of_other_crops(const Deployable& deployable, CropRounding theirs, const Log& log) {
   const PreprocessSettings& settings = deployable.preprocess;
   const ModelSettings& model = deployable.model->settings;
-  const bool odd_margin = (Preprocessor(model, settings).resized_side() - *model.image_size) % 2 != 0;
+  const auto [resized, input] = std::pair(Preprocessor(model, settings).resized_size(), *model.image_size);
+  const bool odd_margin = (resized.height - input.height) % 2 != 0 || (resized.width - input.width) % 2 != 0;
   if (settings.crop_rounding == theirs || (settings.resize != Resize::crop && !odd_margin)) return;
   log.warn(
       "that library has the other preprocess.crop_rounding, so it crops some pictures one pixel apart; --format onnx "
@@ -73,6 +64,21 @@ void make_room(const fs::path& file, const std::function<bool()>& is_export) {
 
 }  // namespace
 
+Arrays calibrated_weights(const Deployable& deployable) {
+  const Classes& unit = deployable.task->classes();
+  const Calibration& calibration = deployable.calibration;
+  std::vector<float> offsets;
+  for (size_t i = 0; i < unit.names.size(); ++i) offsets.push_back(static_cast<float>(unit.centre + unit.spread * calibration.shift(i)));
+  Arrays weights = deployable.weights;
+  for (const Parameter& parameter : deployable.model->parameters) {
+    if (parameter.role != ParameterRole::head) continue;
+    Array& values = weights[parameter.name];
+    values = values / (calibration.temperature / unit.spread);
+    if (!parameter.is_matrix()) values = values + Array(values.shape(), offsets);
+  }
+  return weights;
+}
+
 void export_model(const Deployable& deployable, ExportFormat format, const fs::path& path, const Log& log) {
   if (format == ExportFormat::onnx) {
     if (path.extension() != ".onnx") fail<UsageError>("{}: an ONNX file's name must end in .onnx", path.string());
@@ -89,6 +95,8 @@ void export_model(const Deployable& deployable, ExportFormat format, const fs::p
   warn_of_other_crops(deployable, timm ? CropRounding::even : CropRounding::down, log);
   warn_of_own_reading(deployable.preprocess.reading, log);
   ForeignModel foreign = (timm ? as_timm : as_transformers)(deployable, calibrated_weights(deployable));
+  foreign.config[kOwnSection]["data.task"] = name_of(deployable.task->kind());
+  foreign.config[kAnswersSection] = {{"thresholds", deployable.calibration.thresholds}, {"margin", deployable.calibration.margin}};
   if (timm && path.extension() == ".safetensors") {
     make_room(path, [&] {
       Checkpoint ignored;

@@ -4,6 +4,7 @@
 #include "model/architecture.h"
 #include "task/task.h"
 #include "vit/classifier.h"
+#include "weights/familiarity.h"
 
 namespace vit {
 
@@ -14,9 +15,13 @@ struct Deployable {
   PreprocessSettings preprocess;
   const Task* task;
   Calibration calibration;
+  std::optional<Familiarity> familiarity;
 
   const std::vector<std::string>& classes() const { return task->classes().names; }
 };
+
+/// The weights, with a head that gives calibrated outputs, and a number in the data's unit.
+Arrays calibrated_weights(const Deployable& deployable);
 
 /// Throws UsageError, with the setting and the formats that can, if `format` cannot express the model.
 void export_model(const Deployable& deployable, ExportFormat format, const fs::path& path, const Log& log);

@@ -7,6 +7,7 @@
 #include "image/preprocess.h"
 #include "weights/family.h"
 #include "weights/folder_config.h"
+#include "weights/positions.h"
 
 namespace vit {
 namespace {
@@ -26,7 +27,9 @@ struct Limit {
 std::string first_broken(const Deployable& deployable, std::vector<Limit> limits) {
   const ModelSettings& s = deployable.model->settings;
   const double usual_scale = std::sqrt(static_cast<double>(s.num_heads) / static_cast<double>(s.embed_dim));
+  const bool crops_a_rectangle = deployable.preprocess.resize == Resize::crop && !(*s.image_size).is_square();
   limits.insert(limits.begin(), {{s.stem != Stem::patch, "model", "stem"},
+                                 {crops_a_rectangle, "preprocess", "resize"},
                                  {s.qk_scale > 0 && std::abs(s.qk_scale / usual_scale - 1) > 1e-6, "model", "qk_scale"},
                                  {s.distillation_token && (s.pool != Pool::distilled || s.registers > 0), "model",
                                   "distillation_token"}});
@@ -87,12 +90,13 @@ bool adds_to_the_stream(ParameterRole role) {
 Json preprocessor_config(const Deployable& deployable) {
   const ModelSettings& s = deployable.model->settings;
   const PreprocessSettings& p = deployable.preprocess;
-  const int64_t side = Preprocessor(s, p).resized_side();
-  const bool crops = p.resize == Resize::crop || side != *s.image_size;
+  const Size resized = Preprocessor(s, p).resized_size();
+  const bool crops = p.resize == Resize::crop || resized != *s.image_size;
+  const auto sides_of = [](Size size) { return Json{{"height", size.height}, {"width", size.width}}; };
   Json config{
       {"image_processor_type", crops ? "BitImageProcessor" : "ViTImageProcessor"},
       {"do_resize", true},
-      {"size", p.resize == Resize::crop ? Json{{"shortest_edge", side}} : Json{{"height", side}, {"width", side}}},
+      {"size", p.resize == Resize::crop ? Json{{"shortest_edge", resized.height}} : sides_of(resized)},
       {"resample", p.interpolation == Interpolation::bilinear ? 2 : 3},
       {"do_rescale", true},
       {"rescale_factor", 1 / 255.0},
@@ -100,7 +104,7 @@ Json preprocessor_config(const Deployable& deployable) {
       {"image_mean", per_channel(p.mean, 3)},
       {"image_std", per_channel(p.stddev, 3)}};
   if (crops)
-    config.update({{"do_center_crop", true}, {"crop_size", {{"height", *s.image_size}, {"width", *s.image_size}}}});
+    config.update({{"do_center_crop", true}, {"crop_size", sides_of(*s.image_size)}});
   return config;
 }
 
@@ -134,7 +138,7 @@ ForeignModel as_timm(const Deployable& deployable, Arrays weights) {
   }
   // timm rounds width * ratio down.
   const double hidden = static_cast<double>(s.hidden_dim()) + (s.hidden_dim() % s.embed_dim == 0 ? 0 : 0.5);
-  Json arguments{{"img_size", *s.image_size},
+  Json arguments{{"img_size", to_json(*s.image_size)},
                  {"patch_size", s.patch_size},
                  {"in_chans", s.in_channels},
                  {"embed_dim", s.embed_dim},
@@ -149,7 +153,7 @@ ForeignModel as_timm(const Deployable& deployable, Arrays weights) {
                  {"fc_norm", s.norm_after_pool}};
   if (s.layer_scale > 0) arguments["init_values"] = s.layer_scale;
   if (s.activation != Activation::gelu) arguments["act_layer"] = sections_of(deployable)["model"]["activation"];
-  const Json input{{"input_size", {s.in_channels, *s.image_size, *s.image_size}},
+  const Json input{{"input_size", {s.in_channels, (*s.image_size).height, (*s.image_size).width}},
                    {"fixed_input_size", true},
                    {"interpolation", sections_of(deployable)["preprocess"]["interpolation"]},
                    {"crop_pct", p.crop_fraction},
@@ -178,7 +182,8 @@ ForeignModel as_transformers(const Deployable& deployable, Arrays weights) {
   if (s.registers > 0) family = {"dinov2_with_registers", "Dinov2WithRegistersForImageClassification"};
   Json config{{"model_type", family.first},
               {"architectures", {family.second}},
-              {"image_size", *s.image_size},
+ {"problem_type", kProblemTypes.at(static_cast<size_t>(deployable.task->kind()))},
+              {"image_size", to_json(*s.image_size)},
               {"patch_size", s.patch_size},
               {"num_channels", s.in_channels},
               {"hidden_size", s.embed_dim},
@@ -188,6 +193,14 @@ ForeignModel as_transformers(const Deployable& deployable, Arrays weights) {
               {"hidden_act", sections_of(deployable)["model"]["activation"]},
               {"layer_norm_eps", s.layer_norm_eps},
               {kOwnSection, own_section(deployable)}};
+  if (const Size size = *s.image_size; needs_dinov2(s) && !size.is_square()) {
+    // Its DINOv2 keeps a square grid of positions, and resizes that for each picture.
+    ModelSettings theirs = s;
+    theirs.position_resize = s.registers > 0 ? PositionResize::antialiased : PositionResize::plain;
+    weights = with_square_positions(std::move(weights), theirs);
+    config["image_size"] = std::max(size.height, size.width);
+    config[kOwnSection].erase("model.position_resize");
+  }
   if (needs_dinov2(s)) {
     fill_out_dinov2(weights, s);
     config["mlp_ratio"] = s.hidden_dim() / s.embed_dim;

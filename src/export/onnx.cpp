@@ -20,19 +20,21 @@ using Integers = std::vector<int64_t>;
 
 constexpr auto kDescription =
     "An image classifier. Turn the picture upright. If `range` is [low, high], stretch samples of more than 8 bits "
-    "from "
-    "that to 0 to 255; if `bands` is a list, take those of a TIFF, counted from 1. Lay the picture on the grey level "
-    "`background`, and make it RGB, or grey for one channel. Resize "
-    "it, antialiased, with `interpolation`: for `resize` = squash, both sides to `resize_to`; for crop, the shorter "
-    "side, rounding the longer one down; for pad, the longer side, rounding the shorter one to the nearest, and centre "
-    "it (margins rounded down) on a square of `pad_colour`. Cut out the centre square of `image_size`, rounding the "
-    "margins as `crop_rounding` says. Give the bytes as they are: the graph normalises them. `classes` names the "
-    "outputs.";
+    "from that to 0 to 255; if `bands` is a list, take those of a TIFF, counted from 1. Lay the picture on the grey "
+    "level `background`, and make it RGB, or grey for one channel. Sizes are a square's side, or [height, width]. "
+    "Resize it, antialiased, with `interpolation`: for `resize` = squash, to `resize_to`; for crop, so that it just "
+    "covers that, rounding down; for pad, so that it just fits into that, rounding to the nearest, and centre it "
+    "there (margins rounded down) on `pad_colour`. Cut out the centre of `image_size`, rounding the margins as "
+    "`crop_rounding` says. Give the bytes as they are: the graph normalises them. `classes` names the columns of the "
+    "first output. For `task` = multiclass, the answer is the likeliest class that reaches its entry in `thresholds`, "
+    "or else the likeliest that has none; for multilabel, every tag that reaches its entry, or 0.5; for regression, "
+    "the value, within `margin` nine times in ten. A second output says whether the picture is unlike those that the "
+    "model was trained on.";
 
 /// The backend for model/forward.h that writes each operation into a graph.
 class Emitter : public OnnxGraph {
  public:
-  Emitter(ParameterArrays weights, double temperature) : weights_(std::move(weights)), temperature_(temperature) {}
+  explicit Emitter(ParameterArrays weights) : weights_(std::move(weights)) {}
 
   Value embed(const Value& pixels, const PatchEmbedding& layer) {
     std::vector<float> scale;
@@ -87,10 +89,16 @@ class Emitter : public OnnxGraph {
     return op("Concat", {left, right}, {{"axis", int64_t{1}}});
   }
 
-  /// With the temperature folded in.
   Value head(const Value& features, const Head& layer) {
     const auto [weight, bias] = head_as_one(weights_, layer);
-    return op("Add", {times(features, weight / temperature_), constant(bias / temperature_)});
+    return op("Add", {times(features, weight), constant(bias)});
+  }
+
+  Value is_unfamiliar(const Value& features, const Familiarity& familiarity) {
+    const auto length = [&](const Value& rows, int64_t keeps_axis) { return op("ReduceL2", {rows}, {{"axes", Integers{1}}, {"keepdims", keeps_axis}}); };
+    const Value unit = op("Div", {features, length(features, 1)});
+    const Value whitened = op("Add", {times(unit, familiarity.whitening), constant(familiarity.offset)});
+    return op("Greater", {length(whitened, 0), scalar(1)});
   }
 
  private:
@@ -144,7 +152,6 @@ class Emitter : public OnnxGraph {
   }
 
   ParameterArrays weights_;
-  double temperature_;
 };
 
 std::map<std::string, std::string> metadata_of(const Deployable& deployable) {
@@ -152,9 +159,12 @@ std::map<std::string, std::string> metadata_of(const Deployable& deployable) {
   const Preprocessor preprocessor(settings, deployable.preprocess);
   const Json words = to_json({.preprocess = deployable.preprocess})["preprocess"];
   return {{"classes", Json(deployable.classes()).dump()},
-          {"image_size", std::to_string(*settings.image_size)},
+          {"task", name_of(deployable.task->kind())},
+          {"thresholds", Json(deployable.calibration.thresholds).dump()},
+          {"margin", (deployable.calibration.margin >= 0 ? Json(deployable.calibration.margin) : Json()).dump()},
+          {"image_size", to_json(*settings.image_size).dump()},
           {"resize", words["resize"]},
-          {"resize_to", std::to_string(preprocessor.resized_side())},
+          {"resize_to", to_json(preprocessor.resized_size()).dump()},
           {"interpolation", words["interpolation"]},
           {"crop_rounding", words["crop_rounding"]},
           {"range", words["range"].is_array() ? words["range"].dump() : "null"},
@@ -168,11 +178,15 @@ std::map<std::string, std::string> metadata_of(const Deployable& deployable) {
 std::string onnx_bytes(const Deployable& deployable) {
   const Architecture& model = *deployable.model;
   const PatchEmbedding& input = model.embedding;
-  Emitter graph({model, deployable.weights}, deployable.calibration.temperature);
+  const Arrays weights = calibrated_weights(deployable);
+  Emitter graph({model, weights});
   const OnnxGraph::Value pixels =
       graph.input("pixels", OnnxGraph::kUint8, {input.image_height(), input.image_width(), input.channels});
   const auto [last_operator, name] = deployable.task->onnx_output();
-  graph.output(name, graph.op(last_operator, {Forward(model, graph).outputs(pixels)}), {model.outputs});
+  const Forward forward(model, graph);
+  const OnnxGraph::Value features = forward.features(pixels);
+  graph.output(name, graph.op(last_operator, {forward.head(features)}), OnnxGraph::kFloat, {model.outputs});
+  if (deployable.familiarity) graph.output("unfamiliar", graph.is_unfamiliar(features, *deployable.familiarity), OnnxGraph::kBool, {});
   return graph.model(kDescription, metadata_of(deployable));
 }
 

@@ -35,9 +35,9 @@ OnnxGraph::Value OnnxGraph::input(const std::string& name, Type type, const std:
   return name;
 }
 
-void OnnxGraph::output(const std::string& name, const Value& value, const std::vector<int64_t>& shape) {
+void OnnxGraph::output(const std::string& name, const Value& value, Type type, const std::vector<int64_t>& shape) {
   add_node("Identity", {value}, name, {});
-  graph_.message(kOutput, value_info(name, kFloat, shape));
+  graph_.message(kOutput, value_info(name, type, shape));
 }
 
 OnnxGraph::Value OnnxGraph::constant(const Array& array) {

@@ -13,11 +13,11 @@ class OnnxGraph {
  public:
   using Value = std::string;
   using Attributes = std::map<std::string, std::variant<int64_t, float, std::vector<int64_t>>>;
-  enum Type : uint8_t { kFloat = 1, kUint8 = 2, kInt64 = 7 };
+  enum Type : uint8_t { kFloat = 1, kUint8 = 2, kInt64 = 7, kBool = 9 };
 
   /// The batch comes before `shape`, and may have any size.
   Value input(const std::string& name, Type type, const std::vector<int64_t>& shape);
-  void output(const std::string& name, const Value& value, const std::vector<int64_t>& shape);
+  void output(const std::string& name, const Value& value, Type type, const std::vector<int64_t>& shape);
 
   Value constant(const Array& array);
   Value integers(const std::vector<int64_t>& values);

@@ -10,29 +10,24 @@
 #include "flows/plan.h"
 #include "flows/run_config.h"
 #include "flows/starting_point.h"
-#include "metrics/class_scorer.h"
-
+#include "flows/suspects.h"
 #include "report/audit_page.h"
 #include "report/page.h"
 #include "store/known_files.h"
+#include "task/choice.h"
 #include "train/bursts.h"
-#include "train/cross_validation.h"
-#include "weights/positions.h"
 
 namespace vit {
 namespace {
 
 constexpr int64_t kTinyClass = 10;
-/// A label is listed if another class is at least this likely, as a share of its own probability.
-constexpr float kLeastDoubt = 0.25F;
 constexpr int64_t kDecodedSide = 112;  // Plenty for a perceptual hash.
 
 class Auditor {
  public:
   Auditor(Config config, const TrainingContext& context)
       : config_(std::move(config)),
-        context_(&context),
-        task_(make_task(TaskKind::multiclass, configured_classes(config_.settings.data))) {
+        context_(&context) {
     result_.root = config_.settings.data.path;
   }
 
@@ -45,16 +40,17 @@ class Auditor {
     read_images(backbone.get());
     list_duplicates();
     list_tiny_classes();
-    if (backbone && task_->outputs() > 1) list_suspects(backbone->features_and_tokens(samples_, "Checking labels"));
+    if (backbone && (task_->outputs() > 1 || task_->kind() != TaskKind::multiclass)) list_suspects(backbone->features_and_tokens(samples_, "Checking labels"));
     return std::move(result_);
   }
 
  private:
   void find_images() {
-    const DataSettings& settings = config_.settings.data;
-    Dataset dataset(settings.path, settings, task_->classes().spellings(), context_->log);
+    DataSettings& settings = config_.settings.data;
+    Dataset dataset(settings.path, settings, configured_classes(settings).spellings(), context_->log);
     Part train = dataset.training_part();
-    task_->learn_from(train, settings);
+    task_ = task_for(train, settings);
+    settings.task = result_.audit.task = task_->kind();
     tell_of(train, context_->log);
     samples_ = std::move(train.samples);
     std::vector<Part> others;
@@ -83,7 +79,7 @@ class Auditor {
       context_->log.warn("the config names no pretrained model, so the labels are not checked");
       return nullptr;
     }
-    const int64_t trained_grid = grid_of_positions(pretrained->weights, config.settings.model);
+    const int64_t trained_grid = trained_grid_of(*pretrained);
     Settings settings = plan_input(config.settings, samples_, task_->outputs(), trained_grid, {}).settings;
     settings.data.cache_mb = 0;  // The tokens are for a later training, so they need no memory.
     return survey_candidate(settings, pretrained, *task_, *context_);
@@ -113,7 +109,7 @@ class Auditor {
                                    [&](int64_t i) { return property(samples_[i]) != property(samples_[copies[0]]); });
       };
       Duplicates set{.exact = !differ(std::mem_fn(&Sample::hash)),
-                     .across_classes = differ(class_of),
+                     .across_classes = differ(std::mem_fn(&Sample::target)),
                      .across_splits = differ(std::mem_fn(&Sample::part))};
       for (const int64_t i : copies) set.paths.push_back(named(samples_[i]));
       std::ranges::sort(set.paths);
@@ -125,36 +121,29 @@ class Auditor {
   }
 
   void list_tiny_classes() {
-    std::vector<int64_t> sizes(task_->classes().names.size());
-    for (const Sample& sample : samples_) sizes[class_of(sample)] += sample.part == 0 ? 1 : 0;
-    for (size_t c = 0; c < sizes.size(); ++c) {
-      if (sizes[c] < kTinyClass) result_.audit.tiny_classes.push_back({task_->classes().names[c], sizes[c]});
+    if (task_->kind() == TaskKind::regression) return;
+    std::vector<Sample> train = samples_;
+    std::erase_if(train, [](const Sample& sample) { return sample.part != 0; });
+    for (const std::string& name : task_->classes().names) {
+      if (const int64_t size = task_->count_with(name, train); size < kTinyClass) result_.audit.tiny_classes.push_back({name, size});
     }
   }
 
   void list_suspects(const Tensor& features) {
     mark_bursts_by_pixels(samples_, {});
     mark_bursts(features, samples_, {});  // Or the photos of a misfiled burst would vouch for each other.
-    const Tensor odds = probabilities_despite_wrong_labels(features, samples_, result_.audit.classes);
-    result_.audit.labels_checked = odds.defined();
-    if (!odds.defined()) {
+    auto suspects = find_suspects(*task_, features, samples_);
+    result_.audit.labels_checked = suspects.has_value();
+    if (!suspects) {
       context_->log.warn("there are too few images to check their labels");
       return;
     }
-    const Array rows = array_of(odds);
-    std::vector<std::pair<double, SuspectLabel>> ranked;
-    for (int64_t i = 0; i < std::ssize(samples_); ++i) {
-      const auto row = rows.row(i);
-      const int64_t given = class_of(samples_[i]);
-      int64_t best = given == 0 ? 1 : 0;
-      for (int64_t c = 0; c < std::ssize(row); ++c) best = c != given && row[c] > row[best] ? c : best;
-      // A uniform row says only that no head knew the class.
-      if (row[best] <= kLeastDoubt * row[given] || row[best] == row[given]) continue;
-      ranked.push_back({row[given] - row[best],
-                        {named(samples_[i]), task_->classes().names[given], task_->classes().names[best], row[best]}});
+    std::set<std::string> paths;
+    for (const SuspectLabel& suspect : *suspects) paths.insert(suspect.path);
+    for (const Sample& sample : samples_) {
+      if (paths.contains(sample.source.path)) named(sample);
     }
-    std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
-    for (auto& [margin, suspect] : ranked) result_.audit.suspect_labels.push_back(std::move(suspect));
+    result_.audit.suspect_labels = std::move(*suspects);
   }
 
   Config config_;

@@ -17,7 +17,7 @@ class Candidate {
   ~Candidate() = default;
 
   const Settings& settings() const { return settings_; }
-  int64_t size() const { return *settings_.model.image_size; }
+  Size size() const { return *settings_.model.image_size; }
   Model& model() { return model_; }
   ImageCache& image_cache() { return image_cache_; }
   const ImageLoader& images() const { return images_; }

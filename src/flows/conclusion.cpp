@@ -2,12 +2,22 @@
 
 #include "base/error.h"
 #include "report/headline.h"
+#include "task/thresholds.h"
 
 namespace vit {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainResult, train_images, eval_images, skipped, steps)
 
 namespace {
+
+void calibrate(const Run& run, Outcome& outcome, TrainResult& result) {
+  const Task& task = *run.data.task;
+  const auto& [samples, outputs] = outcome.held_out;
+  const Array rows = samples.empty() ? Array() : array_of(outputs);
+  if (!samples.empty()) outcome.calibration = run.objective.calibrate(outputs, run.objective.targets_of(samples));
+  task.finish_calibration(rows, samples, outcome.calibration);
+  result.thresholds = set_thresholds(task, run.plan.settings.train.recall, rows, samples, outcome.calibration, run.context.log);
+}
 
 void score(const Run& run, const Model& model, const ImageLoader& images, Outcome& outcome, TrainResult& result) {
   const TrainingData& data = run.data;
@@ -24,19 +34,19 @@ void score(const Run& run, const Model& model, const ImageLoader& images, Outcom
   result.cross_validated_accuracy =
       result.cross_validation ? result.cross_validation->accuracy : outcome.cross_validated_score;
   if (const Evaluation* headline = headline_of(result)) {
-    result.accuracy = headline->accuracy;
+    if (data.task->kind() == TaskKind::multiclass) result.accuracy = headline->accuracy;
     result.classes_scored =
         std::ranges::count_if(headline->per_class, [](const ClassScore& each) { return each.images > 0; });
-    outcome.observations.headline = headline_lines(result);
   } else if (data.splits_itself) {
     run.context.log.warn("too few images to set any aside, so there is no accuracy");
   }
+  outcome.observations.headline = headline_lines(result);
 }
 
 Json summary_of(const TrainResult& result) {
   Json summary = nlohmann::json(result);
   if (result.accuracy) summary["accuracy"] = *result.accuracy;
-  if (result.accuracy) summary["classes_scored"] = result.classes_scored;
+  if (result.classes_scored > 0) summary["classes_scored"] = result.classes_scored;
   if (result.cross_validated_accuracy) summary["cross_validated_accuracy"] = *result.cross_validated_accuracy;
   return summary;
 }
@@ -45,7 +55,7 @@ void describe_model(const Classes& classes, TaskKind task, const fs::path& run, 
   result.checkpoint = run / kFinalFile;
   result.report = run / kReportFile;
   result.classes = classes.names;
-  result.task = kTaskNames.at(static_cast<size_t>(task));
+  result.task = name_of(task);
 }
 
 }  // namespace
@@ -56,7 +66,8 @@ TrainResult conclude(const Run& run, const Model& model, const ImageLoader& imag
                      .eval_images = std::ssize(data.eval),
                      .skipped = data.skipped,
                      .steps = outcome.steps};
-  describe_model(data.task->classes(), run.plan.settings.data.task, run.writer.path(), result);
+  describe_model(data.task->classes(), data.task->kind(), run.writer.path(), result);
+  calibrate(run, outcome, result);
   try {
     score(run, model, images, outcome, result);
     Observations& seen = outcome.observations;
@@ -65,10 +76,10 @@ TrainResult conclude(const Run& run, const Model& model, const ImageLoader& imag
     run.writer.update_report(seen, RunState::finished);
   } catch (const std::exception& error) {
     if (!run.context.ranks.is_first()) throw;
-    run.writer.save_final(model, outcome.calibration, summary_of(result));
+    run.writer.save_final(model, outcome.calibration, outcome.familiarity, summary_of(result));
     fail("{}. The model itself is finished, and saved as {}", error.what(), result.checkpoint);
   }
-  run.writer.save_final(model, outcome.calibration, summary_of(result));
+  run.writer.save_final(model, outcome.calibration, outcome.familiarity, summary_of(result));
   run.context.log.info("Finished in {}", format_duration(run.context.clock.seconds()));
 
   if (const auto [count, seconds, seconds_on_data] = outcome.throughput; count > 0) {
@@ -82,7 +93,7 @@ TrainResult conclude(const Run& run, const Model& model, const ImageLoader& imag
 TrainResult result_of_finished_run(const Checkpoint& final_model, const fs::path& run) {
   const Json& summary = final_model.summary;
   auto result = nlohmann::json(summary).get<TrainResult>();
-  describe_model(final_model.classes, final_model.config.settings.data.task, run, result);
+  describe_model(final_model.classes, final_model.task(), run, result);
   if (summary.contains("accuracy")) result.accuracy = summary["accuracy"].get<double>();
   if (summary.contains("cross_validated_accuracy"))
     result.cross_validated_accuracy = summary["cross_validated_accuracy"].get<double>();

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "base/text.h"
+#include "train/familiarity_fit.h"
 #include "train/token_loader.h"
 
 namespace vit {
@@ -11,103 +12,73 @@ namespace {
 /// A fine-tune that leaves less than this share of the baseline's error would probably gain more with more time.
 constexpr double kLargeGain = 0.95;
 
-/// Compares a fine-tune with its baseline, on images that neither has learned from.
-class Validation {
- public:
-  Validation(const Run& run, std::span<const Sample> held_out, Tensor baseline_outputs)
-      : run_(&run), targets_(run.objective.targets_of(held_out)), baseline_outputs_(std::move(baseline_outputs)) {
-    if (!run.resumed_from) return;
-    const Json& values = run.resumed_from->resume.values;
-    passed_ = values.at(kPassedKey);
-    tried_early_ = values.value(kTriedEarlyKey, false);
-    calibration_.for_each_field([&](const char* key, auto& field) { values.at(key).get_to(field); });
-  }
-
-  bool tried_early() const { return tried_early_; }
-  bool passed() const { return passed_; }
-  bool gained_much() const { return gained_much_; }
-  const Calibration& calibration() const { return calibration_; }
-
-  void compare(const Tensor& tuned_outputs) {
-    const Objective& objective = run_->objective;
-    const auto error_of = [&](const Tensor& outputs) {
-      return run_->context.ranks.broadcast(objective.calibrated_errors(outputs, targets_).mean().item<double>());
-    };
-    const auto percent_of = [&](const Tensor& outputs) { return 100 * objective.mean_figure(outputs, targets_); };
-    const double before = error_of(baseline_outputs_);
-    const double after = error_of(tuned_outputs);
-    run_->context.log.info("On the held-out images: the head alone {:.1f}% (error {:.4f}), fine-tuned {:.1f}% ({:.4f})",
-                           percent_of(baseline_outputs_), before, percent_of(tuned_outputs), after);
-    tried_early_ = true;
-    passed_ = after < before;
-    gained_much_ = after < kLargeGain * before;
-    if (passed_) calibration_ = objective.calibrate(tuned_outputs, targets_);  // Which its error was measured with.
-  }
-
-  Json state() const {
-    Json values{{kPassedKey, passed_}, {kTriedEarlyKey, tried_early_}};
-    Calibration(calibration_).for_each_field([&](const char* key, const auto& field) { values[key] = field; });
-    return values;
-  }
-
- private:
-  // As checkpoints spell them.
-  static constexpr auto kPassedKey = "judged";
-  static constexpr auto kTriedEarlyKey = "asked_early";
-
-  const Run* run_;
-  Tensor targets_;
-  Tensor baseline_outputs_;
-  bool tried_early_ = false;
-  bool passed_ = false;
-  bool gained_much_ = false;
-  Calibration calibration_;
-};
-
-/// It is validated well before its end, so that the held-out images can be trained on as well. Only a pass is final
-/// then, since weights are noisy while the rate is high.
-Outcome train_and_validate(const Run& run, Training& training, Validation& validation,
-                           const std::function<Tensor()>& final_outputs) {
-  const bool stops_early = run.plan.settings.train.patience > 0;  // Which needs the held-out images to the end.
-  training.keep_in_checkpoints(validation.state());
-  if (!validation.tried_early() && !validation.passed() && !stops_early) {
-    training.run_to(kValidateAt);
-    if (!training.finished()) validation.compare(training.held_out_outputs());
-    training.keep_in_checkpoints(validation.state());
-  }
-  if (validation.passed()) training.release_held_out();
-  Outcome outcome = training.finish();
-  if (!validation.passed()) validation.compare(final_outputs());
-  outcome.calibration = validation.calibration();
-  return outcome;
+/// A checkpoint of format 1 may say that the fine-tune had passed part of the way through, and was then calibrated and
+/// given the held-out images to learn as well.
+std::optional<double> temperature_of_early_pass(const std::optional<Checkpoint>& saved) {
+  if (!saved || !saved->resume.values.value("judged", false)) return std::nullopt;
+  return saved->resume.values.at("temperature").get<double>();
 }
 
+/// As a share of the baseline's.
+double error_left(const Run& run, const HeldOut& baseline, const Tensor& tuned_outputs) {
+  const Objective& objective = run.objective;
+  const auto error_of = [&](const Tensor& outputs) {
+    return run.context.ranks.broadcast(objective.held_out_errors(outputs, baseline.samples, run.data.train).mean().item<double>());
+  };
+  const auto percent_of = [&](const Tensor& outputs) {
+    return 100 * objective.mean_figure(outputs, objective.targets_of(baseline.samples));
+  };
+  const double before = error_of(baseline.outputs);
+  const double after = error_of(tuned_outputs);
+  run.context.log.info("On the held-out images: the head alone {:.1f}% (error {:.4f}), fine-tuned {:.1f}% ({:.4f})",
+                       percent_of(baseline.outputs), before, percent_of(tuned_outputs), after);
+  return after / before;
+}
+
+std::optional<Familiarity> familiarity_of(const Model& model, const Loader& loader, std::span<const Sample> all,
+                                          std::span<const Sample> held_out) {
+  std::vector<Sample> typical;
+  std::ranges::set_difference(all.first(std::min(kTypicalImages, std::ssize(all))), held_out, std::back_inserter(typical), {}, &Sample::hash, &Sample::hash);
+  const auto unseen = held_out.first(std::min(kTypicalImages, std::ssize(held_out)));
+  return fit_familiarity(loader.rows(model, typical, Stage::features), typical, loader.rows(model, unseen, Stage::features));
+}
+
+/// The held-out images stay out to the end, since only then can they calibrate the weights that are kept.
 bool train_from(const Run& run, const Baseline& baseline, Model& model, const Loader& loader, Outcome& outcome) {
   const Settings& settings = run.plan.settings;
   const Log& log = run.context.log;
+  const std::span<const Sample> held_out = baseline.held_out.samples;
   const StateDict before = model.copy_from_layer(run.plan.first_trained_layer);
   model.restore(baseline.weights);
   log.info("Fine-tuning the last {} of {} blocks; {} images are held out to validate it", *settings.adapt.blocks,
-           settings.model.depth, baseline.held_out.size());
-  Validation validation(run, baseline.held_out, baseline.outputs);
-  Training training(run, model, loader, baseline.held_out, outcome.observations.history);
-  Outcome tuned =
-      train_and_validate(run, training, validation, [&] { return loader.outputs(model, baseline.held_out); });
-
-  log.info("Keeping the {}", validation.passed() ? "fine-tuned model" : "head alone");
-  const int64_t most_steps = kMostFineTuneEpochs * ceil_div(std::ssize(run.data.train), *settings.train.batch_size);
-  if (validation.gained_much() && tuned.steps < most_steps)
-    log.info("More time would probably help: try --time-limit {:.0f}m",
-             std::ceil(run.context.clock.seconds() * 4 / 60));
+           settings.model.depth, held_out.size());
+  const std::optional<double> passed_early = temperature_of_early_pass(run.resumed_from);
+  Training training(run, model, loader, passed_early ? held_out.first(0) : held_out, outcome.observations.history);
+  if (passed_early) training.keep_in_checkpoints({{"judged", true}, {"temperature", *passed_early}});
+  Outcome tuned = training.finish();
   outcome.observations = std::move(tuned.observations);
   outcome.steps = tuned.steps;
   if (tuned.throughput.images > 0) outcome.throughput = tuned.throughput;
-  if (validation.passed()) {
-    outcome.calibration = tuned.calibration;
-  } else {
-    model.restore(before);
+  if (passed_early) {
+    log.info("Keeping the fine-tuned model");
+    outcome.calibration.temperature = *passed_early;
+    return true;
   }
-  return validation.passed();
+
+  const Tensor outputs = loader.outputs(model, held_out);
+  const double left = error_left(run, baseline.held_out, outputs);
+  const bool is_better = left < 1;
+  log.info("Keeping the {}", is_better ? "fine-tuned model" : "head alone");
+  if (!is_better) {
+    model.restore(before);
+    return false;
+  }
+  const int64_t most_steps = kMostFineTuneEpochs * ceil_div(std::ssize(run.data.train), *settings.train.batch_size);
+  if (left < kLargeGain && tuned.steps < most_steps)
+    log.info("More time would probably help: try --time-limit {:.0f}m", std::ceil(run.context.clock.seconds() * 4 / 60));
+  outcome.held_out = {baseline.held_out.samples, outputs};
+  outcome.familiarity = familiarity_of(model, loader, run.data.train, held_out);
+  return true;
 }
 
 }  // namespace
@@ -115,10 +86,10 @@ bool train_from(const Run& run, const Baseline& baseline, Model& model, const Lo
 bool fine_tune(const Run& run, const Baseline& baseline, Model& model, Outcome& outcome) {
   const auto& [settings, reuse] = std::tie(run.plan.settings, run.plan.reuse);
   const int64_t steps = run.plan.steps(ceil_div(std::ssize(run.data.train), *settings.train.batch_size));
-  if (baseline.held_out.empty() || steps == 0) return false;
-  if (baseline.held_out.size() < kFewestHeldOut) {
+  if (baseline.held_out.samples.empty() || steps == 0) return false;
+  if (baseline.held_out.samples.size() < kFewestHeldOut) {
     run.context.log.warn("only {} held-out images will validate the fine-tune, so the choice is mostly chance",
-                         baseline.held_out.size());
+                         baseline.held_out.samples.size());
   }
   const bool keeps_all_tokens = reuse.kept_images >= std::ssize(run.data.train);
   ImageCache cache(keeps_all_tokens ? 0 : settings.data.cache_mb << 20);

@@ -4,15 +4,14 @@
 
 namespace vit {
 
-/// What a fine-tune starts from and has to beat: the model as it was before it had seen some of the training images.
+/// A model that has not seen the held-out images.
 struct Baseline {
-  std::vector<Sample> held_out;
-  StateDict weights;  ///< Those that differ from the model's.
-  Tensor outputs;     ///< Of `held_out`.
+  HeldOut held_out;
+  StateDict weights;  ///< Of the last block and the head.
 };
 
-/// Trains the blocks that the plan names. It returns whether held-out images found that better than the baseline; if
-/// not, the model is left as it was. `outcome` takes what was observed in either case.
+/// Trains the plan's last blocks, starting from the baseline. Leaves the model as it was, and returns false, unless the
+/// held-out images find the result better than that.
 bool fine_tune(const Run& run, const Baseline& baseline, Model& model, Outcome& outcome);
 
 }  // namespace vit

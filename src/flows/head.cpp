@@ -8,8 +8,7 @@
 namespace vit {
 namespace {
 
-Model& with_head(Model& model, const LinearHead& head, double temperature) {
-  const double scale = kHeadScale / temperature;
+Model& with_head(Model& model, const LinearHead& head, double scale) {
   model.set_head(head.weight * scale, head.bias * scale);
   model.train_from_layer(model.architecture().depth());
   return model;
@@ -25,7 +24,7 @@ Tensor Probed::features_of(std::span<const Sample> part) const {
 }
 
 LinearHead Probed::fit(const Objective& objective, std::span<const Sample> part) const {
-  return objective.fit_head(features_of(part), part, candidate->settings().train, choice.penalty);
+  return fit_linear_head(objective, {objective, features_of(part), part}, candidate->settings().train.balance_classes, choice.penalty);
 }
 
 Probed probe(const Problem& problem, std::unique_ptr<Candidate> candidate, std::span<const Sample> samples) {
@@ -33,16 +32,15 @@ Probed probe(const Problem& problem, std::unique_ptr<Candidate> candidate, std::
   const TrainSettings& settings = candidate->settings().train;
   Tensor features = candidate->features_and_tokens(samples);
   const double started = context.clock.seconds();
-  const HeadChoice choice = context.ranks.broadcast(
-      problem.objective.choose_head(features, samples, settings, [&] { context.throw_if_stopping(); }));
+  auto [choice, out_of_fold] = choose_linear_head(problem.objective, features, samples, settings, [&] { context.throw_if_stopping(); });
   warn_if_overrun("choosing the head", started, settings, context);
-  return {std::move(candidate), samples, std::move(features), choice};
+  return {std::move(candidate), samples, std::move(features), context.ranks.broadcast(choice), std::move(out_of_fold)};
 }
 
 HeadTraining::HeadTraining(const Problem& problem, const Probed& probed, const LinearHead& start,
                            std::span<const Sample> held_out)
     : context_(&problem.context),
-      model_(&with_head(probed.candidate->model(), start, probed.choice.calibration.temperature)),
+      model_(&with_head(probed.candidate->model(), start, problem.objective.head_scale() / probed.choice.temperature)),
       held_out_(held_out),
       settings_(plan_head(probed.candidate->settings())),
       tokens_(probed.candidate->frozen(), patches_for_head(model_->architecture().layout()), settings_),
@@ -63,5 +61,18 @@ void HeadTraining::run_to(double share) {
 }
 
 Tensor HeadTraining::held_out_outputs() const { return tokens_.outputs(*model_, held_out_); }
+
+Tensor outputs_after_training(const Problem& problem, const Probed& probed, std::span<const Sample> rest,
+                              std::span<const Sample> held_out) {
+  const LinearHead linear = probed.fit(problem.objective, rest);
+  if (!trains_last_block(probed.candidate->settings())) return linear.outputs(probed.features_of(held_out));
+  Model& model = probed.candidate->model();
+  const StateDict before = model.copy_from_layer(model.architecture().depth());
+  HeadTraining training(problem, probed, linear, held_out);
+  training.run_to(1);
+  Tensor outputs = training.held_out_outputs();
+  model.restore(before);
+  return outputs;
+}
 
 }  // namespace vit

@@ -2,6 +2,7 @@
 
 #include "flows/candidate.h"
 #include "flows/problem.h"
+#include "train/cross_validation.h"
 #include "train/loop.h"
 #include "train/token_loader.h"
 
@@ -15,6 +16,7 @@ struct Probed {
   std::span<const Sample> samples;
   Tensor features;  ///< [samples, width]
   HeadChoice choice;
+  HeldOut out_of_fold;
 
   /// `part` has some of the samples.
   Tensor features_of(std::span<const Sample> part) const;
@@ -46,5 +48,9 @@ class HeadTraining {
   TrainingLoop loop_;
   int64_t steps_;
 };
+
+/// For `held_out`, from a head that is trained on `rest`. The model is left as it was.
+Tensor outputs_after_training(const Problem& problem, const Probed& probed, std::span<const Sample> rest,
+                              std::span<const Sample> held_out);
 
 }  // namespace vit

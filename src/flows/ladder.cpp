@@ -33,8 +33,8 @@ constexpr std::array kDepthShares{1.0, 0.75, 0.5, 0.25};
 constexpr int64_t kMostToCompareOn = 3000;
 constexpr double kShareToCompareBy = 0.3;
 
-Settings resized(Settings settings, int64_t side) {
-  settings.model.image_size = side;
+Settings resized(Settings settings, Size size) {
+  settings.model.image_size = size;
   return settings;
 }
 
@@ -47,9 +47,9 @@ Settings with_share_of_blocks(Settings settings, double share) {
 }
 
 Settings smallest_shape(const InputPlan& input) {
-  const ModelSettings& model = input.settings.model;
-  const int64_t side = model.image_size.value_or(std::min(kLeastGrid * model.patch_size, input.sizes.back()));
-  return resized(with_share_of_blocks(input.settings, kDepthShares.back()), side);
+  const int64_t grid = std::min(kLeastGrid, input.grid_of_size(input.sizes.back()));
+  return resized(with_share_of_blocks(input.settings, kDepthShares.back()),
+                 input.settings.model.image_size.value_or(input.size_of_grid(grid)));
 }
 
 class Ladder {
@@ -63,11 +63,11 @@ class Ladder {
   /// Null if the survey's size is the one.
   std::unique_ptr<Candidate> better_size(const Probed& surveyed) const {
     if (!surveyed.choice.score) return nullptr;
-    const int64_t own = surveyed.candidate->size();
+    const Size own = surveyed.candidate->size();
     if (leaves_little_to_gain(surveyed.choice, input_->settings)) {
-      const int64_t smallest = input_->sizes.front();
+      const Size smallest = input_->sizes.front();
       // Decoding takes as long at any size.
-      if (smallest >= own || share_of_time_left(*surveyed.candidate, own) > kMostShare) return nullptr;
+      if (smallest.area() >= own.area() || share_of_time_left(*surveyed.candidate, own) > kMostShare) return nullptr;
       auto smaller = make(resized(surveyed.candidate->settings(), smallest));
       return gains(SizeTrial(*problem_, surveyed), *smaller, -kNegligibleLoss) > -kNegligibleLoss ? std::move(smaller)
                                                                                                   : nullptr;
@@ -75,10 +75,10 @@ class Ladder {
     const SizeTrial trial(*problem_, surveyed);
     std::unique_ptr<Candidate> best;
     double best_gain = 0;
-    for (const int64_t side : input_->sizes) {
-      if (side <= own) continue;
-      const Settings settings = resized(surveyed.candidate->settings(), side);
-      const double share = share_of_time_left(*surveyed.candidate, side);
+    for (const Size size : input_->sizes) {
+      if (size.area() <= own.area()) continue;
+      const Settings settings = resized(surveyed.candidate->settings(), size);
+      const double share = share_of_time_left(*surveyed.candidate, size);
       const double wanted = best_gain + (share > 0 && share < kAmpleShare ? 0 : kGainForNextSize);
       if (share > kMostShare || wanted >= trial.survey_error() || !is_quick_enough(settings)) break;
       auto larger = make(settings);
@@ -137,11 +137,11 @@ class Ladder {
   }
 
   /// What a pass at that size would take of it; 0 with no limit.
-  double share_of_time_left(Candidate& timed, int64_t side) const {
+  double share_of_time_left(Candidate& timed, Size size) const {
     const double limit = input_->settings.train.time_limit.value;
     if (limit == 0) return 0;
     const Situation now = situation_of(*problem_, timed.model(), timed.images());
-    const double more_pixels = std::pow(static_cast<double>(side) / static_cast<double>(timed.size()), 2);
+    const double more_pixels = static_cast<double>(size.area()) / static_cast<double>(timed.size().area());
     const double seconds =
         now.seconds_per_image() * more_pixels * static_cast<double>(now.train_images + now.eval_images);
     return seconds / std::max(1e-3, limit - now.seconds_so_far);
@@ -151,15 +151,15 @@ class Ladder {
   std::vector<Settings> quick_shapes() const {
     const LatencyMeter meter(*problem_);
     const bool size_is_given = input_->settings.model.image_size != kAuto;
-    const int64_t most = input_->sizes.back() / input_->settings.model.patch_size;
+    const int64_t most = input_->grid_of_size(input_->sizes.back());
     std::vector<Settings> shapes;
     int64_t previous_grid = size_is_given ? most - 1 : 0;
     for (const double share : kDepthShares) {
       const Settings settings = with_share_of_blocks(input_->settings, share);
-      const int64_t grid = meter.largest_grid(settings, most);
+      const int64_t grid = meter.largest_grid(settings, *input_);
       if (grid <= previous_grid) continue;
       previous_grid = grid;
-      shapes.push_back(resized(settings, grid * settings.model.patch_size));
+      shapes.push_back(resized(settings, settings.model.image_size.value_or(input_->size_of_grid(grid))));
     }
     if (shapes.empty()) shapes.push_back(smallest_shape(*input_));  // It kept the limit when the run began.
     return shapes;
@@ -167,19 +167,9 @@ class Ladder {
 
   /// With the last block trained, since a block that was not made to be the last says little until then.
   double held_out_error(const Probed& probed, std::span<const Sample> rest, std::span<const Sample> held_out) const {
-    const Objective& objective = problem_->objective;
-    const LinearHead linear = probed.fit(objective, rest);
-    Tensor outputs = linear.outputs(probed.features_of(held_out));
-    if (trains_last_block(input_->settings)) {
-      Model& model = probed.candidate->model();
-      const StateDict before = model.copy_from_layer(model.architecture().depth());
-      HeadTraining training(*problem_, probed, linear, held_out);
-      training.run_to(1);
-      outputs = training.held_out_outputs();
-      model.restore(before);
-    }
-    const Tensor targets = objective.targets_of(held_out);
-    return problem_->context.ranks.broadcast(objective.calibrated_errors(outputs, targets).mean().item<double>());
+    const Tensor outputs = outputs_after_training(*problem_, probed, rest, held_out);
+    const Tensor errors = problem_->objective.held_out_errors(outputs, held_out, probed.samples);
+    return problem_->context.ranks.broadcast(errors.mean().item<double>());
   }
 
   const Problem* problem_;

@@ -31,7 +31,7 @@ double LatencyMeter::seconds_of(const Settings& settings) const {
   const TrainingContext& context = problem_->context;
   const TrainingData& data = problem_->data;
   const Architecture model(settings.model, settings.preprocess, data.task->outputs());
-  const Arrays weights = starting_weights(model, problem_->pretrained, data.task->classes(), 0);
+  const Arrays weights = starting_weights(model, problem_->pretrained, *data.task, 0);
   const Network network(model, weights, context.machine.precision);
   const Encoder encoder =
       (context.machine.gpu ? upload_model(model, weights, context.machine) : network.encoders()).outputs;
@@ -52,11 +52,12 @@ double LatencyMeter::seconds_of(const Settings& settings) const {
   return context.ranks.broadcast(std::max(alone, from_files));
 }
 
-int64_t LatencyMeter::largest_grid(Settings settings, int64_t most) const {
+int64_t LatencyMeter::largest_grid(Settings settings, const InputPlan& input) const {
+  const int64_t most = input.grid_of_size(input.sizes.back());
   const int64_t least = std::min(kLeastGrid, most);
   const auto fits = [&](int64_t grid) {
     problem_->context.throw_if_stopping();
-    settings.model.image_size = grid * settings.model.patch_size;
+    settings.model.image_size = input.size_of_grid(grid);
     return seconds_of(settings) <= settings.adapt.max_latency.value;
   };
   const auto grids = std::views::iota(least, most + 1);

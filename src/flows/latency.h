@@ -1,5 +1,6 @@
 #pragma once
 
+#include "flows/plan.h"
 #include "flows/problem.h"
 
 namespace vit {
@@ -13,8 +14,8 @@ class LatencyMeter {
   /// Seconds for each picture: when it comes alone, or among many files if that takes longer.
   double seconds_of(const Settings& settings) const;
 
-  /// The most patches along a side, up to `most`, with which the model keeps `adapt.max_latency`; 0 if none does.
-  int64_t largest_grid(Settings settings, int64_t most) const;
+  /// The largest of the plan's grids with which the model keeps `adapt.max_latency`; 0 if none does.
+  int64_t largest_grid(Settings settings, const InputPlan& input) const;
 
  private:
   const Problem* problem_;

@@ -21,6 +21,8 @@ constexpr double kPassesOnGpu = 60;
 
 /// A trained block costs its forward pass and twice that backward.
 constexpr double kTrainingCost = 3;
+/// Of a training step: a forward pass is a third of one, and it must read the images too.
+constexpr double kScoringCost = 0.4;
 /// A last block that serves the class token alone costs about a tenth of another.
 constexpr double kLastBlockSaving = 0.9;
 /// More blocks are tuned only while each still gets this many epochs.
@@ -73,7 +75,7 @@ class Budget {
       : settings_(&settings), layout_(layout_of(settings.model)), images_(situation.train_images) {
     room_ = room_for_tokens(settings, situation.machine) / token_bytes(settings.model, situation.machine.precision);
     // Pixels beyond the usual come out of the budget.
-    passes_ = settings.adapt.passes * std::min(1.0, std::pow(ratio(kUsualGrid, layout_.rows), 2));
+    passes_ = settings.adapt.passes * std::min(1.0, ratio(kUsualGrid * kUsualGrid, layout_.patches));
     if (settings.train.time_limit.value > 0 && !situation.resuming) passes_ = passes_in_time_left(settings, situation);
   }
 
@@ -145,7 +147,12 @@ FineTune choose_fine_tune(const Settings& settings, int64_t blocks, bool resumin
 }  // namespace
 
 bool leaves_little_to_gain(const HeadChoice& choice, const Settings& settings) {
-  return choice.score && std::min(*choice.score, choice.balanced_score) >= settings.adapt.good_enough;
+  // A number can always come nearer.
+  return settings.data.task != TaskKind::regression && choice.score && choice.worst_score >= settings.adapt.good_enough;
+}
+
+bool needs_predictions(const Settings& settings) {
+  return settings.data.task != TaskKind::multiclass || !settings.train.recall.empty();
 }
 
 bool trains_last_block(const Settings& settings) {
@@ -181,7 +188,7 @@ double plan_train_share(const Settings& settings, const Situation& situation) {
 Plan plan_training(Settings settings, const Situation& situation) {
   fit_to_set_size(situation.train_images, settings);
   Plan plan{.epochs = static_cast<double>(settings.train.epochs.value_or(kUnboundedEpochs)),
-            .scoring_cost = 0.4};  // A forward pass is a third of a step, and it must read the images too.
+            .closing_cost = kScoringCost * static_cast<double>(situation.eval_images)};
   int64_t frozen_blocks = settings.train.freeze_blocks;
   if (settings.adapt.enabled) {
     if (settings.adapt.passes == 0) settings.adapt.passes = situation.machine.gpu ? kPassesOnGpu : 1;
@@ -191,7 +198,10 @@ Plan plan_training(Settings settings, const Situation& situation) {
     plan.fine_tune = choose_fine_tune(settings, blocks, situation.resuming);
     if (plan.fine_tune != FineTune::never) {
       settings.adapt.blocks = blocks;
-      plan.scoring_cost = 1 / budget.epoch_cost(blocks);  // It goes through the frozen blocks too.
+      const double held_out = settings.train.holdout_fraction * static_cast<double>(situation.train_images);
+      const auto typical = static_cast<double>(std::min(kTypicalImages, situation.train_images));
+      // Only the evaluation images have to go through the frozen blocks.
+      plan.closing_cost = static_cast<double>(situation.eval_images) / budget.epoch_cost(blocks) + kScoringCost * (held_out + typical);
       plan.epochs = choose_fine_tune_epochs(settings, budget);
       plan.reuse = budget.reuse_for(*settings.adapt.blocks);
     }

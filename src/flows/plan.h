@@ -3,7 +3,7 @@
 #include "model/layout.h"
 #include "runtime/machine.h"
 #include "task/task.h"
-#include "train/objective.h"
+#include "train/cross_validation.h"
 
 // What the settings leave to `auto` is chosen here, before the work that it governs; only the image size and depth of
 // an adaptation need evidence first, which ladder.h gathers. Every tuned constant stands with its reason.
@@ -16,15 +16,11 @@ constexpr int64_t kUsualGrid = 16;
 /// Fewer could not tell two models apart, or calibrate one.
 constexpr size_t kFewestHeldOut = 20;
 
-/// Of a fine-tune's steps: late enough to show what it gains, and early enough to learn the held-out images too.
+/// Of the last block's steps: late enough to show what it gains, and early enough to learn the held-out images too.
 constexpr double kValidateAt = 0.6;
 
 /// A fine-tune gains little more from further epochs.
 constexpr int64_t kMostFineTuneEpochs = 20;
-
-/// Of its calibrated outputs, with which a linear head starts to be trained with the last block. At full scale it is
-/// sure of every image that it was fitted to, and leaves the block nothing to learn from.
-constexpr double kHeadScale = 0.2;
 
 /// Times the model on this machine. It is called only under a time limit.
 using MeasureSeconds = std::function<double()>;
@@ -38,13 +34,25 @@ double plan_flip(const PixelReading& reading, std::span<const Sample> samples, c
 struct InputPlan {
   Settings settings;
   /// For an adaptation: the image sizes to choose from, rising. With several, `image_size` is still `auto`.
-  std::vector<int64_t> sizes;
+  std::vector<Size> sizes;
+  double aspect = 1;  ///< Of those: width over height.
+
+  /// In that aspect, with about as many patches as a square has with `grid` along its side.
+  Size size_of_grid(int64_t grid) const;
+  /// The other way.
+  int64_t grid_of_size(Size size) const;
 };
 
 /// Settles `resize`, `adapt.survey_size` and, unless evidence will, `image_size`: from the number of images and the
 /// shapes of a few. `trained_grid` is the largest that the model's positions were trained for.
 InputPlan plan_input(Settings settings, std::span<const Sample> samples, int64_t outputs, int64_t trained_grid,
                      const MeasureSeconds& seconds_per_patch);
+
+/// Whether thresholds or intervals are to be set, which takes more held-out predictions than a temperature does.
+bool needs_predictions(const Settings& settings);
+
+/// After a fine-tune, so many of the training images show what is familiar.
+constexpr int64_t kTypicalImages = 500;
 
 bool leaves_little_to_gain(const HeadChoice& choice, const Settings& settings);
 
@@ -86,8 +94,8 @@ struct Plan {
   double epochs = 0;  ///< At most; a time limit may shorten the schedule.
   int64_t micro_batch = 0;
   int64_t first_trained_layer = 0;
-  /// What scoring an evaluation image at the end costs, as a share of training on one.
-  double scoring_cost = 0;
+  /// What is left to do after the last step costs as much as training on so many images.
+  double closing_cost = 0;
   FineTune fine_tune = FineTune::never;
   TokenReuse reuse;
 

@@ -23,7 +23,8 @@ Config run_config(const ConfigOptions& options, const std::string& started_run) 
                   : fs::canonical(fs::absolute(weights).parent_path()) / fs::path(weights).filename();
   }
   if (!saved.empty()) {
-    const Settings started = read_config({saved}).settings;
+    Settings started = read_config({saved}).settings;
+    started.data.task = started.data.task.value_or(TaskKind::multiclass);  // The only one in 0.1.0.
     if (settings.data.path.empty()) settings.data.path = started.data.path;
     config.continue_run(started, started_run);
   }

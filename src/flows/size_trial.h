@@ -30,7 +30,8 @@ class SizeTrial {
   const Problem* problem_;
   const Probed* surveyed_;
   Tensor targets_;
-  Tensor folds_;  // [samples]
+  Tensor importance_;  // [samples], as is the next.
+  Tensor folds_;
   std::vector<LinearHead> heads_;
   Tensor errors_;  // [samples], as are the next.
   Tensor interest_;

@@ -29,9 +29,10 @@ std::optional<Checkpoint> newest_whole_checkpoint(const fs::path& folder, Config
   return std::nullopt;
 }
 
-bool head_fits(const Checkpoint& pretrained, const Classes& classes, const ModelSettings& model) {
+bool head_fits(const Checkpoint& pretrained, const Task& task, const ModelSettings& model) {
   const ModelSettings& theirs = pretrained.config.settings.model;
-  return pretrained.classes.names == classes.names && theirs.pool == model.pool && theirs.depth == model.depth;
+  const auto meaning = [](const Classes& classes) { return std::tie(classes.names, classes.centre, classes.spread); };
+  return pretrained.task() == task.kind() && meaning(pretrained.classes) == meaning(task.classes()) && theirs.pool == model.pool && theirs.depth == model.depth;
 }
 
 }  // namespace
@@ -53,16 +54,16 @@ Model make_model(const Settings& settings, const std::optional<Checkpoint>& pret
                  c10::Device device) {
   const Architecture architecture(settings.model, settings.preprocess, task.outputs());
   return with_error_prefix(settings.model.pretrained, [&] {
-    return Model(architecture, starting_weights(architecture, pretrained, task.classes(), settings.train.seed), device);
+    return Model(architecture, starting_weights(architecture, pretrained, task, settings.train.seed), device);
   });
 }
 
-Arrays starting_weights(const Architecture& model, const std::optional<Checkpoint>& pretrained, const Classes& classes,
+Arrays starting_weights(const Architecture& model, const std::optional<Checkpoint>& pretrained, const Task& task,
                         int64_t seed) {
   if (!pretrained) return initial_weights(model, seed);
-  Arrays weights = with_fitted_positions(pretrained->weights, model.settings);
+  Arrays weights = with_fitted_positions(pretrained->weights, model.settings, pretrained->trained_size);
   const ModelSettings& theirs = pretrained->config.settings.model;
-  if (head_fits(*pretrained, classes, model.settings)) return weights;
+  if (head_fits(*pretrained, task, model.settings)) return weights;
   for (const Parameter& parameter : Architecture(theirs, {}, std::ssize(pretrained->classes.names)).parameters) {
     const bool in_dropped_block = parameter.layer > model.depth() && parameter.layer <= theirs.depth;
     if (parameter.role == ParameterRole::head || in_dropped_block) weights.erase(parameter.name);
@@ -82,17 +83,22 @@ std::optional<Checkpoint> find_resume_point(const fs::path& folder, Config& conf
   return saved;
 }
 
+int64_t trained_grid_of(const Checkpoint& pretrained) {
+  const Size grid = grid_of_positions(pretrained.weights, pretrained.config.settings.model, pretrained.trained_size);
+  return std::llround(std::sqrt(grid.area()));
+}
+
 std::vector<uint64_t> images_behind(const Checkpoint& pretrained) {
   std::vector<uint64_t> hashes;
   std::ranges::set_union(pretrained.training_images, pretrained.ancestors_images, std::back_inserter(hashes));
   return hashes;
 }
 
-void tell_of_new_head(const Checkpoint& pretrained, const Classes& classes, const Settings& settings, const Log& log) {
+void tell_of_new_head(const Checkpoint& pretrained, const Task& task, const Settings& settings, const Log& log) {
   const std::vector<std::string>& theirs = pretrained.classes.names;
-  if (theirs.empty() || head_fits(pretrained, classes, settings.model)) return;
+  if (theirs.empty() || head_fits(pretrained, task, settings.model)) return;
   std::vector<std::string> lost;
-  const std::set<std::string> ours(classes.names.begin(), classes.names.end());
+  const std::set<std::string> ours(std::from_range, task.classes().names);
   std::ranges::copy_if(theirs, std::back_inserter(lost), [&](const std::string& name) { return !ours.contains(name); });
   if (!lost.empty() && lost.size() < theirs.size()) {
     log.warn("the data has no images of {}, so the new model drops what {} knew of them", first_few(lost),

@@ -13,7 +13,7 @@ namespace vit {
 std::optional<Checkpoint> open_pretrained(Config& config, const TrainingContext& context);
 
 /// Those of `pretrained`, fitted to this model, or else random ones.
-Arrays starting_weights(const Architecture& model, const std::optional<Checkpoint>& pretrained, const Classes& classes,
+Arrays starting_weights(const Architecture& model, const std::optional<Checkpoint>& pretrained, const Task& task,
                         int64_t seed);
 
 Model make_model(const Settings& settings, const std::optional<Checkpoint>& pretrained, const Task& task,
@@ -26,6 +26,9 @@ std::optional<Checkpoint> find_resume_point(const fs::path& folder, Config& conf
 std::vector<uint64_t> images_behind(const Checkpoint& pretrained);
 
 /// Says so if the pretrained model's head is replaced, and warns if that loses some of its classes.
-void tell_of_new_head(const Checkpoint& pretrained, const Classes& classes, const Settings& settings, const Log& log);
+void tell_of_new_head(const Checkpoint& pretrained, const Task& task, const Settings& settings, const Log& log);
+
+/// The side of a square with as many patches as the model has positions for.
+int64_t trained_grid_of(const Checkpoint& pretrained);
 
 }  // namespace vit

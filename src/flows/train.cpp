@@ -4,7 +4,7 @@
 #include "flows/conclusion.h"
 #include "flows/preparation.h"
 #include "flows/starting_point.h"
-#include "weights/positions.h"
+#include "task/thresholds.h"
 
 namespace vit {
 namespace {
@@ -12,15 +12,23 @@ namespace {
 InputPlan planned_input(const Settings& settings, const Problem& problem) {
   const auto seconds_per_patch = [&] {
     Settings usual = settings;
-    usual.model.image_size = kUsualGrid * settings.model.patch_size;
-    Image blank = Image::make(*usual.model.image_size, *usual.model.image_size, usual.model.in_channels);
+    const int64_t side = kUsualGrid * settings.model.patch_size;
+    usual.model.image_size = side;
+    Image blank = Image::make(side, side, usual.model.in_channels);
     std::ranges::fill(blank.bytes(), 0);
     const Model model = make_model(usual, problem.pretrained, *problem.data.task, problem.context.device());
     return seconds_per_image(model, 2, [&](int64_t) { return blank; }, problem.context) / (kUsualGrid * kUsualGrid);
   };
   const auto& pretrained = problem.pretrained;
-  const int64_t trained_grid = pretrained ? grid_of_positions(pretrained->weights, settings.model) : kUsualGrid;
+  const int64_t trained_grid = pretrained ? trained_grid_of(*pretrained) : kUsualGrid;
   return plan_input(settings, problem.data.train, problem.data.task->outputs(), trained_grid, seconds_per_patch);
+}
+
+void settle_task(const Task& task, Config& config) {
+  Settings& settings = config.settings;
+  settings.data.task = task.kind();
+  require_classes(task, settings.train.recall, "--recall");
+  if (needs_predictions(settings) && !config.given("train.holdout_fraction")) settings.train.holdout_fraction *= 2;
 }
 
 /// A resumed run keeps what it began with, even where that was nothing.
@@ -38,15 +46,16 @@ TrainResult train_in(const fs::path& path, const RunFolder* folder, Config confi
   // Mistakes in the config or the data come out before a download, and those of the model before reading images.
   if (config.settings.model.pretrained.empty()) config.validate();
   TrainingData data = find_training_data(config.settings.data, context.log);
+  settle_task(*data.task, config);
   std::optional<Checkpoint> pretrained = open_pretrained(config, context);
   const std::optional<Checkpoint> saved = find_resume_point(path, config, context);
   plan_pixels(config.settings, data, saved.has_value(), context.log);
-  const auto objective = make_objective(config.settings.data.task, data.task->outputs());
+  const auto objective = make_objective(data.task->kind(), data.task->outputs());
   const Problem problem{data, *objective, pretrained, saved, context};
   const InputPlan input = planned_input(config.settings, problem);
   const Settings& settings = input.settings;
   if (pretrained) {
-    tell_of_new_head(*pretrained, data.task->classes(), settings, context.log);
+    tell_of_new_head(*pretrained, *data.task, settings, context.log);
     data.ancestors_images = images_behind(*pretrained);
   }
   RunWriter writer(folder, path, data);

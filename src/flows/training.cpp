@@ -22,8 +22,7 @@ Training::Training(const Run& run, Model& model, const Loader& loader, std::span
       sampler_(run.data.train, *settings_),
       loop_(model, run.objective, *settings_, run.plan.micro_batch, run.context),
       steps_(run.plan.steps(sampler_.steps_per_epoch()), settings_->time_limit.value,
-             run.plan.scoring_cost * static_cast<double>(run.data.eval.size()) /
-                 static_cast<double>(*settings_->batch_size)),
+             run.plan.closing_cost / static_cast<double>(*settings_->batch_size)),
       early_stopping_(settings_->patience),
       observations_{.history = std::move(history),
                     .views = training_views(run.data, [&](auto examples) { return loader.preview(examples); })} {
@@ -31,19 +30,13 @@ Training::Training(const Run& run, Model& model, const Loader& loader, std::span
   if (run.resumed_from) restore(*run.resumed_from);
 }
 
-void Training::run_to(double share) {
-  while (!finished() && static_cast<double>(loop_.step()) < share * static_cast<double>(steps_.total())) take_step();
-}
-
 bool Training::finished() const {
   const bool cut_short = settings_->max_steps > 0 && loop_.step() >= settings_->max_steps;
   return loop_.step() >= steps_.total() || cut_short || early_stopping_.has_given_up();
 }
 
-Tensor Training::held_out_outputs() const { return loader_->outputs(loop_.kept_model(), held_out_); }
-
 Outcome Training::finish() {
-  run_to(1);
+  while (!finished()) take_step();
   if (!early_stopping_.best_weights().empty()) {
     model_->assign(early_stopping_.best_weights());
   } else if (&loop_.kept_model() != model_) {
@@ -153,16 +146,17 @@ std::vector<TrainingView> training_views(const TrainingData& data,
 
 Outcome train_plainly(const Run& run, Model& model, ImageLoader& loader) {
   std::vector<Sample> held_out;
-  if (run.plan.settings.train.patience > 0) {
+  const Settings& settings = run.plan.settings;
+  if (settings.train.patience > 0 || needs_predictions(settings)) {
     std::vector<Sample> rest = run.data.train;
-    held_out = hold_out(rest, run.plan.settings);
-    if (held_out.empty()) run.context.log.warn("too few images to hold any out, so there is no early stopping");
+    held_out = hold_out(rest, settings);
+    if (held_out.empty() && settings.train.patience > 0) run.context.log.warn("too few images to hold any out, so there is no early stopping");
   }
   if (run.plan.epochs == 0) run.context.log.warn("with 0 epochs, the model is saved untrained");
   loader.keep_on_gpu(run.data.train);
   Outcome outcome = Training(run, model, loader, held_out).finish();
-  if (held_out.size() >= kFewestHeldOut)
-    outcome.calibration = run.objective.calibrate(loader.outputs(model, held_out), run.objective.targets_of(held_out));
+  if (held_out.size() >= (needs_predictions(settings) ? 1 : kFewestHeldOut))
+    outcome.held_out = {held_out, loader.outputs(model, held_out)};
   return outcome;
 }
 

@@ -5,6 +5,7 @@
 #include "flows/time_limit.h"
 #include "train/image_loader.h"
 #include "train/loop.h"
+#include "weights/familiarity.h"
 
 namespace vit {
 
@@ -20,7 +21,9 @@ struct Run {
 
 /// What a flow leaves beside the model's weights.
 struct Outcome {
-  Calibration calibration;
+  HeldOut held_out;  ///< To calibrate by: from the model, or from others like it.
+  Calibration calibration;  ///< For want of those.
+  std::optional<Familiarity> familiarity;
   Observations observations;
   int64_t steps = 0;
   Throughput throughput;
@@ -36,16 +39,6 @@ class Training {
   /// `held_out` are training images to pass over; early stopping watches them. The references must outlive it.
   Training(const Run& run, Model& model, const Loader& loader, std::span<const Sample> held_out, History history = {});
 
-  /// Until that share of the steps has been taken, or the run ends.
-  void run_to(double share);
-  bool finished() const;
-
-  /// Of the latest weights, or their average.
-  Tensor held_out_outputs() const;
-
-  /// From now on those images are trained on as well.
-  void release_held_out() { sampler_.hold_out({}); }
-
   /// The flow's own state, to be saved in every checkpoint beside the rest.
   void keep_in_checkpoints(Json values) { flow_state_ = std::move(values); }
 
@@ -53,6 +46,7 @@ class Training {
   Outcome finish();
 
  private:
+  bool finished() const;
   void take_step();
   double epochs_done() const;
   void log_figures();

@@ -11,6 +11,7 @@
 #include "dataset/reading.h"
 #include "dataset/split.h"
 #include "store/known_files.h"
+#include "task/choice.h"
 
 namespace vit {
 namespace {
@@ -19,8 +20,9 @@ namespace {
 constexpr int64_t kAlwaysTolerated = 3;
 constexpr int64_t kNamedBeforeStopping = 10;
 
-std::optional<Part> given_evaluation(Dataset& dataset, const DataSettings& settings, const Classes& classes,
-                                     const Log& log) {
+std::optional<Part> given_evaluation(Dataset& dataset, DataSettings settings, const Task& task, const Log& log) {
+  const Classes& classes = task.classes();
+  settings.task = task.kind();
   if (!settings.eval_path.empty()) {
     Dataset given(settings.eval_path, settings, classes.spellings(), log);
     auto part = given.first_labelled({Split::val, Split::test});
@@ -105,15 +107,14 @@ std::vector<uint64_t> hashes_of(std::span<const Sample> samples) {
 }
 
 TrainingData find_training_data(const DataSettings& settings, const Log& log) {
-  TrainingData data{make_task(settings.task, configured_classes(settings))};
-  Dataset dataset(settings.path, settings, data.task->classes().spellings(), log);
+  Dataset dataset(settings.path, settings, configured_classes(settings).spellings(), log);
   Part train = dataset.training_part();
-  data.task->learn_from(train, settings);
+  TrainingData data{task_for(train, settings)};
   data.task->require_learnable(train.samples, settings.path);
   tell_of(train, log);
   data.train = std::move(train.samples);
   data.skipped = train.left_out;
-  if (auto eval = given_evaluation(dataset, settings, data.task->classes(), log)) {
+  if (auto eval = given_evaluation(dataset, settings, *data.task, log)) {
     data.task->assign_targets(*eval, settings.list_numbers);
     log.info("Reporting on {}", eval->origin);
     data.eval = std::move(eval->samples);

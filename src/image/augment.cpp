@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <numbers>
+#include <tuple>
 
 #include "image/photometric.h"
 #include "image/resize.h"
@@ -12,12 +13,12 @@
 namespace vit {
 namespace {
 
-/// A random box with a share of the area in [smallest, largest] and an aspect ratio within `aspect` of square.
-/// Empty if ten tries do not fit.
-Box random_box(const Box& image, double smallest, double largest, double aspect, Random& random) {
+/// A random box with a share of the area in [smallest, largest] and an aspect ratio within a factor of `aspect`
+/// of `usual`. Empty if ten tries do not fit.
+Box random_box(const Box& image, double smallest, double largest, double usual, double aspect, Random& random) {
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area = static_cast<double>(image.width * image.height) * random.uniform(smallest, largest);
-    const double ratio = std::exp(random.uniform(-1, 1) * std::log(aspect));
+    const double ratio = usual * std::exp(random.uniform(-1, 1) * std::log(aspect));
     const int64_t width = std::llround(std::sqrt(area * ratio));
     const int64_t height = std::llround(std::sqrt(area / ratio));
     if (width < 1 || height < 1 || width > image.width || height > image.height) continue;
@@ -26,10 +27,13 @@ Box random_box(const Box& image, double smallest, double largest, double aspect,
   return {};
 }
 
-Box random_crop(const Box& image, double smallest, Random& random) {
-  const Box box = random_box(image, smallest, 1, 4.0 / 3, random);
-  const int64_t side = std::min(image.width, image.height);
-  return box.width > 0 ? box : Box{(image.width - side) / 2, (image.height - side) / 2, side, side};
+/// In about the proportions of `size`.
+Box random_crop(const Box& image, Size size, double smallest, Random& random) {
+  const double usual = static_cast<double>(size.width) / static_cast<double>(size.height);
+  if (const Box box = random_box(image, smallest, 1, usual, 4.0 / 3, random); box.width > 0) return box;
+  const int64_t width = std::clamp<int64_t>(image.height * size.width / size.height, 1, image.width);
+  const int64_t height = std::clamp<int64_t>(image.width * size.height / size.width, 1, image.height);
+  return {(image.width - width) / 2, (image.height - height) / 2, width, height};
 }
 
 /// Moves the picture by whole pixels, filling with black.
@@ -38,7 +42,7 @@ Image shifted(const Image& image, int64_t right, int64_t down) {
   std::ranges::fill(result.bytes(), 0);
   const Box kept{std::max<int64_t>(0, -right), std::max<int64_t>(0, -down), image.width - std::abs(right),
                  image.height - std::abs(down)};
-  if (kept.width > 0) paste(image, kept, result, kept.x + right, kept.y + down);
+  if (kept.width > 0 && kept.height > 0) paste(image, kept, result, kept.x + right, kept.y + down);
   return result;
 }
 
@@ -46,19 +50,19 @@ Image shifted(const Image& image, int64_t right, int64_t down) {
 Image warped(const Image& image, const std::array<double, 4>& matrix) {
   Image result = Image::make(image.width, image.height, image.channels);
   std::ranges::fill(result.bytes(), 0);
-  const int64_t side = image.width;
   const int64_t channels = image.channels;
-  const double centre = static_cast<double>(side) / 2;
+  const double centre_x = static_cast<double>(image.width) / 2;
+  const double centre_y = static_cast<double>(image.height) / 2;
   const auto fixed = [](double value) { return std::llround(value * 65536); };
   const int64_t x_step = fixed(matrix[0]);
   const int64_t y_step = fixed(matrix[2]);
-  for (int64_t y = 0; y < side; ++y) {
-    const double left = 0.5 - centre;
-    const double up = static_cast<double>(y) + 0.5 - centre;
-    int64_t from_x = fixed(matrix[0] * left + matrix[1] * up + centre);
-    int64_t from_y = fixed(matrix[2] * left + matrix[3] * up + centre);
-    for (int64_t x = 0; x < side; ++x, from_x += x_step, from_y += y_step) {
-      if (std::min(from_x, from_y) < 0 || std::max(from_x, from_y) >> 16 >= side) continue;
+  for (int64_t y = 0; y < image.height; ++y) {
+    const double left = 0.5 - centre_x;
+    const double up = static_cast<double>(y) + 0.5 - centre_y;
+    int64_t from_x = fixed(matrix[0] * left + matrix[1] * up + centre_x);
+    int64_t from_y = fixed(matrix[2] * left + matrix[3] * up + centre_y);
+    for (int64_t x = 0; x < image.width; ++x, from_x += x_step, from_y += y_step) {
+      if (std::min(from_x, from_y) < 0 || from_x >> 16 >= image.width || from_y >> 16 >= image.height) continue;
       const uint8_t* from = image.at(from_x >> 16, from_y >> 16);
       uint8_t* to = result.at(x, y);
       for (int64_t c = 0; c < channels; ++c) to[c] = from[c];
@@ -72,7 +76,7 @@ void trivial_augment(Image& image, Random& random) {
   const double strength = static_cast<double>(random.below(31)) / 30;
   const double amount = random.chance(0.5) ? strength : -strength;
   const auto factor = static_cast<float>(1 + 0.99 * amount);
-  const int64_t shift = std::llround(amount * static_cast<double>(image.width) / 7);
+  const auto shift = [&](int64_t side) { return std::llround(amount * static_cast<double>(side) / 7); };
   const double angle = amount * 0.75 * std::numbers::pi;
   switch (random.below(14)) {
     case 0:
@@ -85,10 +89,10 @@ void trivial_augment(Image& image, Random& random) {
       image = warped(image, {std::cos(angle), -std::sin(angle), std::sin(angle), std::cos(angle)});
       break;
     case 3:
-      image = shifted(image, shift, 0);
+      image = shifted(image, shift(image.width), 0);
       break;
     case 4:
-      image = shifted(image, 0, shift);
+      image = shifted(image, 0, shift(image.height));
       break;
     case 5:
       adjust_brightness(image, factor);
@@ -146,10 +150,10 @@ AugmentSettings faded(AugmentSettings settings, double epochs_left) {
   return settings;
 }
 
-Variation::Variation(int64_t source_width, int64_t source_height, int64_t side, const AugmentSettings& settings,
+Variation::Variation(int64_t source_width, int64_t source_height, Size size, const AugmentSettings& settings,
                      Random& random)
     : crop{0, 0, source_width, source_height} {
-  if (settings.crop_scale < 1) crop = random_crop(crop, settings.crop_scale, random);
+  if (settings.crop_scale < 1) crop = random_crop(crop, size, settings.crop_scale, random);
   if (const int64_t most = settings.crop_padding; most > 0) {
     right = random.below(2 * most + 1) - most;
     down = random.below(2 * most + 1) - most;
@@ -159,13 +163,13 @@ Variation::Variation(int64_t source_width, int64_t source_height, int64_t side, 
     for (const int64_t tone : random.permutation(3))
       tones.emplace_back(static_cast<Tone>(tone), random.uniform(1 - most, 1 + most));
   }
-  if (random.chance(settings.erase)) erased = random_box({0, 0, side, side}, 0.02, 1.0 / 3, 1 / 0.3, random);
+  if (random.chance(settings.erase)) erased = random_box({0, 0, size.width, size.height}, 0.02, 1.0 / 3, 1, 1 / 0.3, random);
 }
 
-Image augment(const Image& source, int64_t side, Interpolation interpolation, const AugmentSettings& settings,
+Image augment(const Image& source, Size size, Interpolation interpolation, const AugmentSettings& settings,
               Random random) {
-  const Variation variation(source.width, source.height, side, settings, random);
-  Image image = resize(source, variation.crop, side, side, interpolation);
+  const Variation variation(source.width, source.height, size, settings, random);
+  Image image = resize(source, variation.crop, size.width, size.height, interpolation);
   if (variation.right != 0 || variation.down != 0) image = shifted(image, variation.right, variation.down);
   if (variation.flip) image = orient(image, 2);
   if (!settings.trivial && settings.color_jitter == 0 && settings.erase == 0) return image;
@@ -209,18 +213,20 @@ Image showing_only(const Image& image, int64_t patch_size, const std::vector<int
   return result;
 }
 
-Mix::Mix(const AugmentSettings& settings, int64_t side, Random random) {
+Mix::Mix(const AugmentSettings& settings, Size size, Random random) {
   if (settings.mixup == 0 && settings.cutmix == 0) return;
   cut_ = settings.cutmix > 0 && (settings.mixup == 0 || random.chance(0.5));
   share_ = random.beta(cut_ ? settings.cutmix : settings.mixup);
   if (!cut_) return;
-  const auto half = static_cast<int64_t>(static_cast<double>(side) * std::sqrt(1 - share_) / 2);
-  const int64_t x = random.below(side);
-  const int64_t y = random.below(side);
-  box_ = {std::max<int64_t>(0, x - half), std::max<int64_t>(0, y - half)};
-  box_.width = std::min(side, x + half) - box_.x;
-  box_.height = std::min(side, y + half) - box_.y;
-  share_ = 1 - static_cast<double>(box_.width * box_.height) / static_cast<double>(side * side);
+  const auto span_along = [&](int64_t side) {
+    const auto half = static_cast<int64_t>(static_cast<double>(side) * std::sqrt(1 - share_) / 2);
+    const int64_t middle = random.below(side);
+    const int64_t first = std::max<int64_t>(0, middle - half);
+    return std::pair(first, std::min(side, middle + half) - first);
+  };
+  std::tie(box_.x, box_.width) = span_along(size.width);
+  std::tie(box_.y, box_.height) = span_along(size.height);
+  share_ = 1 - static_cast<double>(box_.width * box_.height) / static_cast<double>(size.area());
 }
 
 void Mix::apply(const Image& one, const Image& other) const {

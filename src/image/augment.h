@@ -13,7 +13,7 @@ AugmentSettings faded(AugmentSettings settings, double epochs_left);
 
 /// The random choices behind one view, in the order that they apply. TrivialAugment comes before the colours.
 struct Variation {
-  Variation(int64_t source_width, int64_t source_height, int64_t side, const AugmentSettings& settings, Random& random);
+  Variation(int64_t source_width, int64_t source_height, Size size, const AugmentSettings& settings, Random& random);
 
   enum class Tone : uint8_t { brightness, contrast, saturation };
 
@@ -25,8 +25,8 @@ struct Variation {
   Box erased;  ///< Empty for none.
 };
 
-/// One training view of `source`, a square of `side`. `source` itself is not changed.
-Image augment(const Image& source, int64_t side, Interpolation interpolation, const AugmentSettings& settings,
+/// One training view of `source`. `source` itself is not changed.
+Image augment(const Image& source, Size size, Interpolation interpolation, const AugmentSettings& settings,
               Random random);
 
 /// `count` patches of a grid, in order: nearly all around a random point, and fewer further out.
@@ -38,7 +38,7 @@ Image showing_only(const Image& image, int64_t patch_size, const std::vector<int
 /// Mixup or CutMix, drawn once for a batch. Each image's partner is its mirror in the batch's order.
 class Mix {
  public:
-  Mix(const AugmentSettings& settings, int64_t side, Random random);
+  Mix(const AugmentSettings& settings, Size size, Random random);
 
   /// How much of each image is still its own; 1 when nothing is mixed.
   double share() const { return share_; }

@@ -28,27 +28,27 @@ class Preprocessor {
   Image from_encoded(std::string_view bytes) const;
   Image from_rgb(const Image& rgb) const;
 
-  bool gives_model_input() const { return source_side_ == 0; }
+  bool gives_model_input() const { return source_size_.area() == 0; }
 
   View view_of(const Image& picture) const;
 
   /// The mean colour, which normalises to zero: a level for each channel.
   std::vector<uint8_t> pad_colour() const;
 
-  /// The side that pictures are resized to, before any crop.
-  int64_t resized_side() const;
+  /// The size that pictures are resized to, before any crop.
+  Size resized_size() const;
   /// Decoding reduces a picture no further than to this side.
   int64_t decoded_side() const;
 
   const PreprocessSettings& settings() const { return settings_; }
 
  private:
-  Image fitted(const Image& image, int64_t side) const;
+  Image fitted(const Image& image, Size size) const;
 
-  int64_t side_;
+  Size size_;
   int64_t channels_;
   PreprocessSettings settings_;
-  int64_t source_side_ = 0;
+  Size source_size_;
 };
 
 }  // namespace vit

@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 namespace vit {
 namespace {
 
-constexpr size_t kMistakesKept = 24;
+constexpr size_t kMostRareClasses = 12;
 /// A whole matrix of more classes would take more memory than the model.
 constexpr size_t kLargestMatrix = 1000;
-
-double ratio(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
 
 std::pair<double, double> wilson_interval(double p, double n) {
   constexpr double kZ = 1.959964;
@@ -71,13 +70,30 @@ std::vector<double> log_probabilities(std::span<const float> logits, double temp
   return logs;
 }
 
-ClassScorer::ClassScorer(std::vector<std::string> classes, double temperature)
-    : classes_(std::move(classes)), temperature_(temperature) {}
+int64_t chosen_class(std::span<const double> log_probabilities, const std::vector<std::string>& classes,
+                     const Calibration& calibration) {
+  const auto claim = [&](int64_t index) {
+    const auto threshold = calibration.thresholds.find(classes[index]);
+    const double log = log_probabilities[index];
+    if (threshold == calibration.thresholds.end()) return std::pair(0, log);
+    return std::pair(std::exp(log) >= threshold->second ? 1 : -1, log);
+  };
+  return std::ranges::max(std::views::iota(int64_t{0}, std::ssize(classes)), {}, claim);
+}
+
+std::vector<int64_t> class_sizes(std::span<const Sample> samples, int64_t classes) {
+  std::vector<int64_t> sizes(classes);
+  for (const Sample& sample : samples) ++sizes[class_of(sample)];
+  return sizes;
+}
+
+ClassScorer::ClassScorer(std::vector<std::string> classes, Calibration calibration)
+    : classes_(std::move(classes)), calibration_(std::move(calibration)), reaching_(classes_.size()) {}
 
 void ClassScorer::add(std::span<const float> logits, const Sample& sample, bool seen_in_training) {
-  const std::vector<double> logs = log_probabilities(logits, temperature_);
+  const std::vector<double> logs = log_probabilities(logits, calibration_.temperature);
   const int64_t truth = class_of(sample);
-  const int64_t predicted = std::ranges::max_element(logits) - logits.begin();
+  const int64_t predicted = chosen_class(logs, classes_, calibration_);
   const bool correct = predicted == truth;
   Evaluation& evaluation = totals_.evaluation;
   evaluation.loss -= logs[truth];
@@ -94,11 +110,26 @@ void ClassScorer::add(std::span<const float> logits, const Sample& sample, bool 
   auto& bands = totals_.reliability;
   count_in(bands.at(std::min(bands.size() - 1, static_cast<size_t>(confidence * static_cast<double>(bands.size())))));
   for (size_t i = 0; i < kThresholds.size() && confidence >= kThresholds.at(i); ++i) count_in(kept_.at(i));
-  if (correct) return;
-  std::vector<Mistake>& mistakes = totals_.mistakes;
-  mistakes.insert(std::ranges::upper_bound(mistakes, confidence, std::greater(), &Mistake::confidence),
-                  {sample.source, classes_[truth], classes_[predicted], confidence});
-  if (mistakes.size() > kMistakesKept) mistakes.pop_back();
+  const double least_log = std::log(kTradeThresholds.back());
+  for (int64_t c = 0; c < std::ssize(logs); ++c) {
+    for (size_t i = 0; i < kTradeThresholds.size() && logs[c] >= least_log; ++i) {
+      if (std::exp(logs[c]) < kTradeThresholds.at(i)) continue;
+      ++reaching_[c].at(i).images;
+      reaching_[c].at(i).correct += c == truth ? 1 : 0;
+    }
+  }
+  if (!correct) totals_.note({sample.source, classes_[truth], classes_[predicted], confidence});
+}
+
+std::vector<Trade> ClassScorer::trades_of_rare_classes(std::span<const int64_t> sizes) const {
+  std::vector<Trade> trades;
+  for (const size_t c : rare_among(sizes) | std::views::take(kMostRareClasses)) {
+    for (const auto& [threshold, tally] : std::views::zip(kTradeThresholds, reaching_[c])) {
+      const Alarms alarms{sizes[c], totals_.evaluation.images - sizes[c], tally.correct, tally.images - tally.correct};
+      trades.push_back(alarms.trade(classes_[c], threshold));
+    }
+  }
+  return trades;
 }
 
 Scores ClassScorer::result() const {
@@ -120,9 +151,9 @@ Scores ClassScorer::result() const {
   int64_t present = 0;
   for (size_t c = 0; c < classes; ++c) {
     ClassScore score{classes_[c], of_class[c].images};
-    if (predicted[c] > 0) score.precision = ratio(of_class[c].correct, predicted[c]);
+    if (predicted[c] > 0) score.precision = share_of(of_class[c].correct, predicted[c]);
     if (score.images > 0) {
-      score.recall = ratio(of_class[c].correct, score.images);
+      score.recall = share_of(of_class[c].correct, score.images);
       result.balanced_accuracy += *score.recall;
       ++present;
     }
@@ -130,22 +161,24 @@ Scores ClassScorer::result() const {
     result.per_class.push_back(score);
   }
   result.loss /= static_cast<double>(result.images);
-  result.accuracy = ratio(correct, result.images);
+  result.accuracy = share_of(correct, result.images);
   result.balanced_accuracy /= static_cast<double>(present);
   if (const int64_t unseen = result.images - result.seen_in_training; unseen > 0)
-    result.unseen_accuracy = ratio(unseen_correct_, unseen);
+    result.unseen_accuracy = share_of(unseen_correct_, unseen);
   set_intervals(result, images_per_witness(bursts_));
-  result.baseline_accuracy = ratio(std::ranges::max(result.per_class, {}, &ClassScore::images).images, result.images);
+  result.baseline_accuracy = share_of(std::ranges::max(result.per_class, {}, &ClassScore::images).images, result.images);
   for (const Tally& band : scores.reliability) {
     result.calibration_error +=
         std::abs(band.confidence - static_cast<double>(band.correct)) / static_cast<double>(result.images);
   }
   for (size_t i = 0; i < kThresholds.size(); ++i) {
     Threshold& row = result.thresholds.emplace_back(Threshold{kThresholds.at(i), kept_.at(i).images});
-    if (row.images > 0) row.accuracy = ratio(kept_.at(i).correct, row.images);
+    if (row.images > 0) row.accuracy = share_of(kept_.at(i).correct, row.images);
   }
   scores.figures = {{"loss", result.loss}, {"accuracy", result.accuracy}};
-  scores.merit = {result.accuracy, -result.loss};
+  const auto sizes = of_class | std::views::transform(&Tally::images) | std::ranges::to<std::vector>();
+  result.rare_classes = trades_of_rare_classes(sizes);
+  scores.merit = {is_skewed(sizes) ? result.balanced_accuracy : result.accuracy, -result.loss};
   return scores;
 }
 

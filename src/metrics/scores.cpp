@@ -2,6 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <cmath>
+
 namespace vit {
 
 std::string describe(const Figures& figures) {
@@ -12,6 +15,35 @@ std::string describe(const Figures& figures) {
     parts.insert(name == "loss" ? parts.begin() : parts.end(), part);
   }
   return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string number_text(double value) {
+  return std::abs(value) >= 1000 ? fmt::format("{:.0f}", value) : fmt::format("{:.4g}", value);
+}
+
+bool is_skewed(std::span<const int64_t> sizes) {
+  constexpr double kSkew = 0.2;
+  const int64_t present = std::ssize(sizes) - std::ranges::count(sizes, 0);
+  const int64_t images = std::ranges::fold_left(sizes, int64_t{0}, std::plus());
+  return present > 1 && share_of(std::ranges::max(sizes), images) >= share_of(1, present) + kSkew;
+}
+
+std::vector<size_t> rare_among(std::span<const int64_t> sizes) {
+  if (!is_skewed(sizes)) return {};
+  const int64_t largest = std::ranges::max(sizes);
+  std::vector<size_t> rare;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] > 0 && 2 * sizes[i] <= largest) rare.push_back(i);
+  }
+  std::ranges::stable_sort(rare, {}, [&](size_t i) { return sizes[i]; });
+  return rare;
+}
+
+void Scores::note(Mistake mistake) {
+  constexpr size_t kMistakesKept = 24;
+  const auto place = std::ranges::upper_bound(mistakes, mistake.confidence, std::greater(), &Mistake::confidence);
+  mistakes.insert(place, std::move(mistake));
+  if (mistakes.size() > kMistakesKept) mistakes.pop_back();
 }
 
 }  // namespace vit

@@ -14,6 +14,18 @@ using Figures = std::map<std::string, double>;
 /// "loss 0.1234, accuracy 98.7%".
 std::string describe(const Figures& figures);
 
+/// A measurement for people to read: with four significant digits, but all those before the point.
+std::string number_text(double value);
+
+inline double share_of(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
+
+/// Whether always guessing the largest class scores so much above an even guess that accuracy says little of the others.
+/// `sizes` are the classes' numbers of images.
+bool is_skewed(std::span<const int64_t> sizes);
+
+/// The indices of the classes that skewed data has few of, smallest first.
+std::vector<size_t> rare_among(std::span<const int64_t> sizes);
+
 /// Of the predictions within some range of confidence.
 struct Tally {
   int64_t images = 0;
@@ -21,11 +33,36 @@ struct Tally {
   double confidence = 0;  ///< Their sum.
 };
 
+/// Of one class or tag, against all other images.
+struct Alarms {
+  int64_t positives = 0;
+  int64_t others = 0;
+  int64_t hits = 0;
+  int64_t false_alarms = 0;
+
+  void add(bool is_positive, bool is_answered) {
+    ++(is_positive ? positives : others);
+    if (is_answered) ++(is_positive ? hits : false_alarms);
+  }
+  /// There is a positive.
+  Trade trade(const std::string& label, double threshold) const {
+    return {label, threshold, positives, share_of(hits, positives), others > 0 ? share_of(false_alarms, others) : 0};
+  }
+};
+
 struct Mistake {
   Source source;
   std::string truth;
   std::string guess;
-  double confidence = 0;
+  double confidence = 0;  ///< For a number, how far off it is.
+};
+
+/// The images whose true numbers lie in some range.
+struct NumberBand {
+  Interval truths;
+  int64_t images = 0;
+  double mean_answer = 0;
+  double mae = 0;
 };
 
 struct Scores {
@@ -34,9 +71,12 @@ struct Scores {
   std::pair<double, double> merit;    ///< What early stopping makes largest; the second settles ties.
   std::array<Tally, 10> reliability;  ///< By tenths of confidence.
   std::vector<Mistake> mistakes;      ///< The most confident few, in order.
+  std::vector<NumberBand> bands;
+
+  void note(Mistake mistake);
 };
 
-/// Gathers Scores, an image at a time, in memory that does not grow with them.
+/// Gathers Scores, an image at a time.
 class Scorer {
  public:
   virtual ~Scorer() = default;

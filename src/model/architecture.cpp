@@ -116,8 +116,8 @@ Head declare_head(const Declarer& declare, const ModelSettings& s, int64_t outpu
 int64_t Parameter::size() const { return product(shape); }
 
 Layout layout_of(const ModelSettings& settings) {
-  const int64_t side = *settings.image_size / settings.patch_size;
-  return {side, side, settings.leading_tokens()};
+  const Size grid = *settings.image_size / settings.patch_size;
+  return {grid.height, grid.width, settings.leading_tokens()};
 }
 
 Architecture::Architecture(const ModelSettings& model, const PreprocessSettings& preprocess, int64_t output_count)

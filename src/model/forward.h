@@ -32,6 +32,11 @@ class Forward {
 
   Value features(const Value& images) const { return pool(last_tokens(images)); }
 
+  Value outputs_and_features(const Value& images) const {
+    const Value pooled = features(images);
+    return backend_->side_by_side(head(pooled), pooled);
+  }
+
   Tokens<Value> embed(const Value& images) const {
     return {backend_->embed(images, model_->embedding), model_->layout()};
   }

@@ -15,6 +15,9 @@ struct Inputs {
   Inputs part(Range images) const { return {values.narrow(0, images.first, images.count), layout, first_block}; }
 };
 
+/// How far through a model something goes.
+enum class Stage : uint8_t { features, outputs };
+
 /// An architecture with its weights as tensors: for training, and for a GPU.
 class Model {
  public:
@@ -58,6 +61,10 @@ class Model {
   }
 
   Tensor outputs(const Inputs& inputs, const ops::Pass& pass, const Observer& observer = {}) const;
+
+  /// With no gradients.
+  Tensor rows_of_tokens(const Tokens<Tensor>& tokens, int64_t first_block, Stage stage, const ops::Pass& pass) const;
+  int64_t width_at(Stage stage) const { return stage == Stage::features ? architecture_.settings.feature_dim() : architecture_.outputs; }
 
   Workload workload() const { return {architecture_.layout().tokens(), !device().is_cpu()}; }
 

@@ -31,8 +31,9 @@ Part read_part(const std::string& path, const std::string& split, const DataSett
 
 /// Data laid out like the training data needs the choices made for that; other data may not have those columns.
 Part given_part(const Predictor& predictor, const std::string& path, const std::string& split,
-                const DataSettings& asked, const Log& log) {
+                DataSettings asked, const Log& log) {
   const DataSettings& trained = predictor.checkpoint().config.settings.data;
+  asked.task = predictor.task().kind();
   DataSettings inherited = asked;
   if (asked.label_column.empty()) inherited.label_column = trained.label_column;
   if (asked.group.empty()) inherited.group = trained.group;
@@ -65,7 +66,10 @@ Part own_part(const Predictor& predictor, const std::string& split, const DataSe
   if (fs::exists(list) && fs::is_empty(list)) fail("{}: the run set no images aside; give DATA", list.string());
   Part part = read_written_list(list, trained.encoding);
   // A run's lists have the classes' names, never the data's own labels.
-  make_task(trained.task, {predictor.task().classes().names})->assign_targets(part, ListNumbers::labels);
+  Classes by_name = predictor.task().classes();
+  by_name.labels.clear();
+  by_name.list_numbers = ListNumbers::automatic;
+  make_task(predictor.task().kind(), by_name)->assign_targets(part, ListNumbers::labels);
   return part;
 }
 
@@ -73,17 +77,19 @@ Scores score(const Predictor& predictor, Part& part, const char* hint_for_lists,
   const auto count = std::ssize(part.samples);
   context.log.info("Scoring the {} images of {}", count, part.origin);
   const Checkpoint& checkpoint = predictor.checkpoint();
-  const auto scorer = predictor.task().scorer(checkpoint.calibration);
+  const auto scorer = predictor.task().scorer(predictor.calibration());
+  int64_t unfamiliar = 0;
   std::vector<std::string> unreadable;
   const int64_t chunk = kImagesPerThread * thread_count();
   for (int64_t first = 0; first < count; first += chunk) {
     const auto samples = std::span(part.samples).subspan(first, std::min(chunk, count - first));
-    const auto [outputs, errors] = predictor.outputs(predictor.reading(samples));
+    const auto [rows, errors] = predictor.rows(predictor.reading(samples));
     for (int64_t i = 0; i < std::ssize(samples); ++i) {
       if (errors[i].empty()) {
         const bool seen = std::ranges::binary_search(checkpoint.training_images, samples[i].hash) ||
                           std::ranges::binary_search(checkpoint.ancestors_images, samples[i].hash);
-        scorer->add(outputs.row(i), samples[i], seen);
+        scorer->add(predictor.outputs_in(rows.row(i)), samples[i], seen);
+        unfamiliar += predictor.answer(rows.row(i), 1).is_unfamiliar() ? 1 : 0;
       } else {
         unreadable.push_back(fmt::format("{}: {}", samples[i].source.path, errors[i]));
       }
@@ -97,6 +103,7 @@ Scores score(const Predictor& predictor, Part& part, const char* hint_for_lists,
   for (const std::string& cause : unreadable) context.log.warn("skipping {}", cause);
   Scores scores = scorer->result();
   scores.evaluation.skipped = std::ssize(unreadable) + part.left_out;
+  if (predictor.familiarity()) scores.evaluation.unfamiliar = unfamiliar;
   return scores;
 }
 

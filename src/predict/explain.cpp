@@ -50,7 +50,7 @@ std::vector<float> smoothed(const std::vector<float>& heat, const Layout& layout
 Evidence find_evidence(const Predictor& predictor, const Image& picture, int64_t index) {
   const Layout& layout = predictor.network().architecture().layout();
   const auto differentiate = [&](std::span<const float> outputs) {
-    return predictor.task().evidence_slopes(outputs, predictor.checkpoint().calibration, index);
+    return predictor.task().evidence_slopes(outputs, predictor.calibration(), index);
   };
   std::vector<float> heat(layout.patches);
   for (const TokenSlopes& block :

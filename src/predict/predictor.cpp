@@ -3,8 +3,11 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "dataset/image_cache.h"
 #include "image/dead_leaves.h"
+#include "runtime/unfamiliarity.h"
+#include "task/thresholds.h"
 #include "weights/positions.h"
 
 namespace vit {
@@ -27,9 +30,9 @@ Settings settings_for(Config asked, const Config& own, const fs::path& file) {
 Network network_of(Checkpoint& checkpoint, const Settings& settings, Precision precision, const fs::path& file) {
   const Preprocessor preprocessor(settings.model, settings.preprocess);
   const Image typical =
-      precision == Precision::int8 ? preprocessor.from_rgb(dead_leaves(*settings.model.image_size)) : Image();
+      precision == Precision::int8 ? preprocessor.from_rgb(dead_leaves((*settings.model.image_size).height)) : Image();
   return with_error_prefix(file.string(), [&] {
-    checkpoint.weights = with_fitted_positions(std::move(checkpoint.weights), settings.model);
+    checkpoint.weights = with_fitted_positions(std::move(checkpoint.weights), settings.model, checkpoint.trained_size);
     return Network({settings.model, settings.preprocess, std::ssize(checkpoint.classes.names)}, checkpoint.weights,
                    precision, typical);
   });
@@ -43,9 +46,12 @@ Predictor::Predictor(ModelFile file, Checkpoint checkpoint, const Config& asked,
       checkpoint_(std::move(checkpoint)),
       settings_(settings_for(asked, checkpoint_.config, path())),
       preprocessor_(settings_.model, settings_.preprocess),
-      task_(make_task(settings_.data.task, checkpoint_.classes)),
+      task_(make_task(checkpoint_.task(), checkpoint_.classes)),
       network_(network_of(checkpoint_, settings_, machine.precision, path())),
       encoders_(machine.gpu ? upload(network_.architecture(), checkpoint_.weights, machine) : network_.encoders()) {
+  const auto makes_features = [](const Settings& s) { return std::tie(s.model.image_size, s.model.pool, s.preprocess.mean, s.preprocess.stddev); };
+  if (makes_features(settings_) != makes_features(checkpoint_.config.settings)) checkpoint_.familiarity.reset();
+  if (checkpoint_.familiarity) encoders_.outputs = with_unfamiliarity(encoders_.both, *checkpoint_.familiarity);
   checkpoint_.weights.clear();
   checkpoint_.resume = {};
   file_.finish_reading();
@@ -54,7 +60,7 @@ Predictor::Predictor(ModelFile file, Checkpoint checkpoint, const Config& asked,
 void Predictor::require_head() const {
   if (!checkpoint_.unusable_head.empty()) {
     fail<UsageError>(
-        "{} has a head for {}, and vit predicts one class among several. It still serves for `vit embed` and "
+        "{} has a head for {}, which vit cannot predict with. It still serves for `vit embed` and "
         "--pretrained",
         path().string(), checkpoint_.unusable_head);
   }
@@ -67,14 +73,31 @@ Pictures Predictor::reading(std::span<Sample> samples) const {
   return {std::ssize(samples), [this, samples](int64_t i) { return load_sample(samples[i], preprocessor_); }};
 }
 
-Extracted Predictor::outputs(const Pictures& pictures) const {
+void Predictor::set_thresholds(const std::map<std::string, double>& thresholds) {
+  for (const auto& [name, threshold] : thresholds) {
+    const std::string label = canonical_name(name);
+    require_classes(*task_, {{label, threshold}}, "--threshold");
+    if (threshold < 0 || threshold > 1 || std::isnan(threshold)) fail<UsageError>("--threshold: {} is not a probability from 0 to 1", threshold);
+    checkpoint_.calibration.thresholds[label] = threshold;
+  }
+}
+
+Prediction Predictor::answer(std::span<const float> row, int top_k) const {
+  Prediction prediction = task_->answer(outputs_in(row), calibration(), top_k);
+  if (familiarity()) prediction.unfamiliarity = row.back();
+  return prediction;
+}
+
+Extracted Predictor::rows(const Pictures& pictures) const {
   require_head();
   return checked(extract(encoders_.outputs, pictures));
 }
 
 Extracted Predictor::features(const Pictures& pictures) const { return checked(extract(encoders_.features, pictures)); }
 
-Arrays Predictor::full_weights() const { return with_fitted_positions(file_.read_weights(), settings_.model); }
+Arrays Predictor::full_weights() const {
+  return with_fitted_positions(file_.read_weights(checkpoint_.trained_size), settings_.model, checkpoint_.trained_size);
+}
 
 Extracted Predictor::checked(Extracted result) const {
   if (!std::ranges::all_of(result.rows.floats(), [](float value) { return std::isfinite(value); }))

@@ -31,8 +31,18 @@ class Predictor {
   /// Loading them also sets each sample's hash.
   Pictures reading(std::span<Sample> samples) const;
 
-  /// Before calibration.
-  Extracted outputs(const Pictures& pictures) const;
+  /// The checkpoint's, with the caller's thresholds.
+  const Calibration& calibration() const { return checkpoint_.calibration; }
+  /// Refuses classes that the model does not have.
+  void set_thresholds(const std::map<std::string, double>& thresholds);
+  /// Nothing if the model has none, or the caller's config changes its features.
+  const std::optional<Familiarity>& familiarity() const { return checkpoint_.familiarity; }
+
+  /// Each row has the outputs before calibration, and then the unfamiliarity if the model can tell it.
+  Extracted rows(const Pictures& pictures) const;
+  std::span<const float> outputs_in(std::span<const float> row) const { return row.first(task_->outputs()); }
+  Prediction answer(std::span<const float> row, int top_k) const;
+
   Extracted features(const Pictures& pictures) const;
 
   /// In fp32, from the file again: only exports need them all.

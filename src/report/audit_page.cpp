@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "metrics/tag_scorer.h"
 #include "report/page.h"
 
 namespace vit {
@@ -29,7 +30,7 @@ json pictures_of(const AuditFindings& findings, std::ranges::range auto&& paths)
   for (size_t i = 0; i < files.size(); ++i) {
     const std::string& path = files[i].path;
     pictures.push_back({{"picture", urls[i]},
-                        {"label", findings.samples.at(path).label},
+                        {"label", or_no_tags(findings.samples.at(path).label)},
                         {"file", fs::path(path).lexically_proximate(findings.root).string()}});
   }
   return pictures;
@@ -48,12 +49,12 @@ std::string audit_page(const AuditFindings& findings, const std::string& title) 
   json suspects = pictures_of(
       findings, audit.suspect_labels | std::views::take(kSuspectsShown) | std::views::transform(&SuspectLabel::path));
   for (size_t i = 0; i < suspects.size(); ++i) {
-    suspects[i]["suggested"] = audit.suspect_labels[i].suggested;
+    suspects[i]["suggested"] = or_no_tags(audit.suspect_labels[i].suggested);
     suspects[i]["confidence"] = audit.suspect_labels[i].confidence;
   }
   json data{{"title", title},
             {"images", audit.images},
-            {"classes", audit.classes},
+            {"classes", audit.task == TaskKind::multiclass ? audit.classes : 0},
             {"labels_checked", audit.labels_checked},
             {"suspect_count", audit.suspect_labels.size()},
             {"suspects", suspects},

@@ -30,8 +30,6 @@ constexpr std::string_view kBody =
 
 json or_null(std::optional<double> value) { return value ? json(*value) : json(); }
 
-double ratio(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
-
 Series series_of(const History& history, const std::string& name, std::string title) {
   Series series{std::move(title)};
   for (const auto& [step, figures] : history) {
@@ -46,7 +44,7 @@ json reliability_chart(const Scores& scores) {
   for (const Tally& band : scores.reliability) {
     point = {point.images + band.images, point.correct + band.correct, point.confidence + band.confidence};
     if (point.images < (&band == &scores.reliability.back() ? 1 : kFewestInPoint)) continue;
-    model.points.emplace_back(point.confidence / static_cast<double>(point.images), ratio(point.correct, point.images));
+    model.points.emplace_back(point.confidence / static_cast<double>(point.images), share_of(point.correct, point.images));
     point = {};
   }
   return line_chart("Reliability", {model, {"honest", {{0, 0}, {1, 1}}}}, Unit::confidence, Unit::share);
@@ -79,7 +77,7 @@ json matrix_data(const Evaluation& evaluation) {
       const int64_t images = counts[{truth, guess}];
       json& cell = cells.emplace_back();
       if (images == 0) continue;
-      const auto opacity = static_cast<int>(40 + 150 * ratio(images, evaluation.per_class[truth].images));
+      const auto opacity = static_cast<int>(40 + 150 * share_of(images, evaluation.per_class[truth].images));
       cell = {{"images", images},
               {"guess", evaluation.per_class[guess].label},
               {"colour", fmt::format("{}{:02x}", truth == guess ? "#2a9d6f" : "#d9661f", opacity)}};
@@ -105,8 +103,32 @@ json mistakes_data(const Scores& scores, const PixelReading& reading) {
   return mistakes;
 }
 
-json scores_data(const Scores& scores, const PixelReading& reading) {
-  const Evaluation& evaluation = scores.evaluation;
+json weakest_first(std::vector<ClassScore> classes) {
+  std::ranges::stable_sort(classes, {}, [](const ClassScore& score) { return score.average_precision.value_or(score.recall.value_or(2)); });
+  json rows = json::array();
+  for (const ClassScore& score : classes) {
+    rows.push_back({{"name", score.label}, {"images", score.images}, {"precision", or_null(score.precision)},
+                    {"recall", or_null(score.recall)}, {"average_precision", or_null(score.average_precision)}});
+  }
+  return rows;
+}
+
+json tags_data(const TagScores& tags, const Evaluation& evaluation) {
+  return {{"mean_average_precision", tags.mean_average_precision}, {"baseline", tags.baseline_average_precision}, {"micro_f1", tags.micro_f1},
+          {"exact_match", tags.exact_match}, {"rows", weakest_first(evaluation.per_class)}};
+}
+
+json numbers_data(const NumberScores& numbers, std::span<const NumberBand> bands) {
+  json data{{"mae", number_text(numbers.mae)}, {"baseline", number_text(numbers.baseline_mae)}, {"r2", or_null(numbers.r2)},
+            {"coverage", or_null(numbers.interval_coverage)}};
+  for (const auto& [truths, images, mean_answer, mae] : bands) {
+    const std::string range = number_text(truths.low) + (truths.high > truths.low ? " to " + number_text(truths.high) : "");
+    data["rows"].push_back({{"truths", range}, {"images", images}, {"answer", number_text(mean_answer)}, {"mae", number_text(mae)}});
+  }
+  return data;
+}
+
+json classes_data(const Evaluation& evaluation) {
   json data{{"images", evaluation.images},
             {"accuracy", evaluation.accuracy},
             {"low", evaluation.accuracy_low},
@@ -114,24 +136,20 @@ json scores_data(const Scores& scores, const PixelReading& reading) {
             {"balanced", evaluation.balanced_accuracy},
             {"baseline", evaluation.baseline_accuracy},
             {"calibration_error", evaluation.calibration_error},
-            {"seen", evaluation.seen_in_training},
-            {"unseen_accuracy", or_null(evaluation.unseen_accuracy)},
             {"matrix", matrix_data(evaluation)},
             {"confusions", json::array()},
-            {"mistakes", mistakes_data(scores, reading)}};
+ {"trades", json::array()}};
   for (const Threshold& row : evaluation.thresholds) {
     data["thresholds"].push_back({{"threshold", row.min_confidence},
                                   {"images", row.images},
-                                  {"share", ratio(row.images, evaluation.images)},
+                                  {"share", share_of(row.images, evaluation.images)},
                                   {"accuracy", or_null(row.accuracy)}});
   }
-  std::vector<ClassScore> classes = evaluation.per_class;
-  std::ranges::stable_sort(classes, {}, [](const ClassScore& score) { return score.recall.value_or(2); });
-  for (const ClassScore& score : classes) {
-    data["classes"].push_back({{"name", score.label},
-                               {"images", score.images},
-                               {"precision", or_null(score.precision)},
-                               {"recall", or_null(score.recall)}});
+  data["classes"] = weakest_first(evaluation.per_class);
+  for (const auto& [label, threshold, images, recall, false_alarms] : evaluation.rare_classes) {
+    json& trades = data["trades"];
+    if (trades.empty() || trades.back()["name"] != label) trades.push_back({{"name", label}, {"images", images}});
+    trades.back()["rows"].push_back({{"threshold", threshold}, {"recall", recall}, {"false_alarms", false_alarms}});
   }
   for (const Confusion& confusion : commonest_confusions(evaluation) | std::views::take(kConfusionsShown)) {
     data["confusions"].push_back({{"truth", evaluation.per_class[confusion.truth].label},
@@ -139,6 +157,33 @@ json scores_data(const Scores& scores, const PixelReading& reading) {
                                   {"images", confusion.images}});
   }
   return data;
+}
+
+/// Of the figure that the task's training follows.
+json figure_chart(const History& history, TaskKind task) {
+  constexpr std::array kNamesAndTitles{std::pair{"accuracy", "Accuracy"}, std::pair{"exact_match", "All tags right"}, std::pair{"r2", "Variance explained"}};
+  const auto [name, title] = kNamesAndTitles.at(static_cast<size_t>(task));
+  std::vector<Series> lines;
+  for (const auto& [prefix, part] : {std::pair{"train_", "training"}, {"eval_", "evaluation"}, {"holdout_", "held out"}}) {
+    Series& line = lines.emplace_back(series_of(history, std::string(prefix) + name, part));
+    for (auto& [step, share] : line.points) share = std::max(share, 0.0);
+  }
+  return line_chart(title, lines, Unit::step, Unit::share);
+}
+
+void add_scores(const Scores& scores, const PixelReading& reading, json& data) {
+  const Evaluation& evaluation = scores.evaluation;
+  data["mistakes"] = mistakes_data(scores, reading);
+  if (evaluation.seen_in_training > 0)
+    data["seen"] = {{"images", evaluation.seen_in_training}, {"unseen_accuracy", or_null(evaluation.unseen_accuracy)}};
+  if (evaluation.tags) {
+    data["tags"] = tags_data(*evaluation.tags, evaluation);
+  } else if (evaluation.numbers) {
+    data["numbers"] = numbers_data(*evaluation.numbers, scores.bands);
+  } else {
+    data["scores"] = classes_data(evaluation);
+    data["charts"].push_back(reliability_chart(scores));
+  }
 }
 
 }  // namespace
@@ -150,20 +195,14 @@ std::string ScorePage::html(const Observations& observations) const {
             {"summary", summary},
             {"command", command},
             {"settings", valid_utf8(to_yaml(settings))},
-            {"charts", json::array()}};
+            {"charts", json::array()}, {"mistakes", json::array()}};
   if (!finished) data["unfinished"] = true;
   if (const Series loss = series_of(history, "train_loss", "training"); !loss.points.empty()) {
     data["charts"] = {
         line_chart("Loss", {loss, series_of(history, "eval_loss", "evaluation")}, Unit::step, Unit::number),
-        line_chart("Accuracy",
-                   {series_of(history, "train_accuracy", "training"), series_of(history, "eval_accuracy", "evaluation"),
-                    series_of(history, "holdout_accuracy", "held out")},
-                   Unit::step, Unit::share)};
+        figure_chart(history, settings.data.task.value_or(TaskKind::multiclass))};
   }
-  if (scores && !scores->evaluation.cells.empty()) {  // These panels are about one class for each image.
-    data["scores"] = scores_data(*scores, settings.preprocess.reading);
-    data["charts"].push_back(reliability_chart(*scores));
-  }
+  if (scores) add_scores(*scores, settings.preprocess.reading, data);
   for (const auto& [image, label] : views) data["views"].push_back({{"picture", data_url(image)}, {"label", label}});
   return render_page(kBody, data);
 }

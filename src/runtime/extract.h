@@ -26,6 +26,7 @@ struct Encoder {
 struct Encoders {
   Encoder features;
   Encoder outputs;
+  Encoder both;  ///< The outputs, and then the features.
 };
 
 struct Pictures {

@@ -86,6 +86,10 @@ std::vector<Reading> readings_of(const Part& part, const Classes& classes, ListN
 }
 
 Reading read_labels(Part& part, const Classes& classes, ListNumbers wanted) {
+  for (const Sample& sample : part.samples) {
+    if (sample.label.contains(kValueSeparator))
+      fail<UsageError>("{}: {} has no class or several, which needs a model trained with --task multilabel", part.origin, sample.source.path);
+  }
   auto readings = readings_of(part, classes, wanted);
   if (readings.empty()) refuse_unknown(part, classes);
   if (readings.size() > 1 && part.from_list && classes.list_numbers != ListNumbers::automatic) {
@@ -106,6 +110,8 @@ Reading read_labels(Part& part, const Classes& classes, ListNumbers wanted) {
   return readings[0];
 }
 
+}  // namespace
+
 /// Single letters are let through, for alphabets.
 void refuse_mixed_case(const std::vector<std::string>& labels, const std::string& origin) {
   std::map<std::string, std::string> spellings;
@@ -118,8 +124,6 @@ void refuse_mixed_case(const std::vector<std::string>& labels, const std::string
         origin, first->second, label);
   }
 }
-
-}  // namespace
 
 Classes learn_classes(Part& part, const DataSettings& settings) {
   Classes classes = configured_classes(settings);

@@ -13,4 +13,6 @@ Classes learn_classes(Part& part, const DataSettings& settings);
 /// Refuses labels that are unknown, and numbers that could be read in two ways.
 void assign_classes(Part& part, const Classes& classes, ListNumbers list_numbers);
 
+void refuse_mixed_case(const std::vector<std::string>& labels, const std::string& origin);
+
 }  // namespace vit

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -15,17 +14,16 @@ namespace {
 
 class Multiclass : public Task {
  public:
-  explicit Multiclass(Classes classes) : classes_(std::move(classes)) {}
+  using Task::Task;
 
-  const Classes& classes() const override { return classes_; }
-
-  void learn_from(Part& part, const DataSettings& settings) override { classes_ = learn_classes(part, settings); }
+  TaskKind kind() const override { return TaskKind::multiclass; }
+  std::string describe() const override { return fmt::format("{} classes ({})", outputs(), first_few(classes().names)); }
 
   void assign_targets(Part& part, ListNumbers list_numbers) const override {
-    assign_classes(part, classes_, list_numbers);
+    assign_classes(part, classes(), list_numbers);
   }
 
-  std::string label_of(const Sample& sample) const override { return classes_.names[class_of(sample)]; }
+  std::string label_of(const Sample& sample) const override { return classes().names[class_of(sample)]; }
 
   void require_learnable(std::span<const Sample> samples, const std::string& origin) const override {
     const auto present = classes_where(samples, [](int64_t size) { return size > 0; });
@@ -43,22 +41,25 @@ class Multiclass : public Task {
     const auto single = classes_where(samples, [](int64_t size) { return size == 1; });
     if (to_be_split && !single.empty())
       log.warn("these classes have one image, which stays in training and is not evaluated: {}", first_few(single));
+    std::vector<std::string> rare;
+    for (const size_t index : rare_among(class_sizes(samples, outputs()))) rare.push_back(classes().names[index]);
+    if (!rare.empty()) log.info("Few images show {}, so choices count every class alike", first_few(rare));
   }
 
   Prediction answer(std::span<const float> logits, const Calibration& calibration, int top_k) const override {
     const std::vector<double> logs = log_probabilities(logits, calibration.temperature);
-    std::vector<int64_t> order(logs.size());
-    std::ranges::iota(order, 0);
-    const auto shown = std::span(order).first(std::clamp<int64_t>(top_k, 1, outputs()));
-    std::ranges::partial_sort(order, order.begin() + std::ssize(shown), {},
-                              [&](int64_t index) { return std::pair(-logs[index], index); });
-    Prediction prediction;
-    for (const int64_t index : shown) prediction.top.push_back({classes_.names[index], std::exp(logs[index]), index});
+    std::vector<double> probabilities;
+    for (const double log : logs) probabilities.push_back(std::exp(log));
+    Prediction prediction{.top = likeliest(classes().names, probabilities, top_k)};
+    auto& top = prediction.top;
+    const int64_t chosen = chosen_class(logs, classes().names, calibration);
+    if (std::erase_if(top, [&](const ClassProbability& each) { return each.index == chosen; }) == 0) top.pop_back();
+    top.insert(top.begin(), {classes().names[chosen], probabilities[chosen], chosen});
     return prediction;
   }
 
   std::unique_ptr<Scorer> scorer(const Calibration& calibration) const override {
-    return std::make_unique<ClassScorer>(classes_.names, calibration.temperature);
+    return std::make_unique<ClassScorer>(classes().names, calibration);
   }
 
   /// The evidence is the class's log-odds: its logit, less the log-sum-exp of the others'.
@@ -76,17 +77,16 @@ class Multiclass : public Task {
   std::pair<const char*, const char*> onnx_output() const override { return {"Softmax", "probabilities"}; }
 
  private:
+  Classes learn(Part& part, const DataSettings& settings) const override { return learn_classes(part, settings); }
+
   std::vector<std::string> classes_where(std::span<const Sample> samples, bool (*size_matches)(int64_t)) const {
-    std::vector<int64_t> sizes(classes_.names.size());
-    for (const Sample& sample : samples) ++sizes[class_of(sample)];
+    const std::vector<int64_t> sizes = class_sizes(samples, outputs());
     std::vector<std::string> names;
     for (size_t i = 0; i < sizes.size(); ++i) {
-      if (size_matches(sizes[i])) names.push_back(classes_.names[i]);
+      if (size_matches(sizes[i])) names.push_back(classes().names[i]);
     }
     return names;
   }
-
-  Classes classes_;
 };
 
 }  // namespace

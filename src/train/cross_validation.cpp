@@ -5,7 +5,6 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "dataset/split.h"
-#include "train/logistic_regression.h"
 
 namespace vit {
 namespace {
@@ -31,17 +30,23 @@ Folds folds_of(std::span<const Sample> samples, int64_t count, int64_t seed) {
   return {fold_of, at::ones_like(fold_of, at::kBool), std::ssize(samples)};
 }
 
-/// The held-out logits under one penalty.
+/// The held-out outputs under one penalty.
 struct Trial {
   double penalty = 0;
-  Tensor logits;
-  double temperature = 1;
+  Tensor outputs;
+  Calibration calibration;
   double loss = 0;
 };
 
-Trial trial_of(double penalty, const Tensor& logits, const Tensor& labels) {
-  const double temperature = fit_temperature(logits, labels);
-  return {penalty, logits, temperature, calibration_loss(logits, labels, temperature)};
+Trial trial_of(const Objective& objective, double penalty, const Tensor& outputs, const Tensor& targets, const Tensor& importance) {
+  const Calibration calibration = objective.calibrate(outputs, targets);
+  return {penalty, outputs, calibration, (objective.surprise(outputs, targets, calibration) * importance).mean().item<double>()};
+}
+
+std::vector<Sample> samples_in(const Tensor& rows, std::span<const Sample> samples) {
+  std::vector<Sample> some;
+  for (const int64_t row : std::span(rows.const_data_ptr<int64_t>(), rows.numel())) some.push_back(samples[row]);
+  return some;
 }
 
 struct Trials {
@@ -52,8 +57,9 @@ struct Trials {
   const Trial& best() const { return *std::ranges::min_element(path, {}, &Trial::loss); }
 };
 
-Trials try_penalties(const Tensor& features, const Tensor& labels, int64_t classes, bool balance, const Folds& folds,
-                     const std::function<void()>& poll) {
+Trials try_penalties(const Objective& objective, const Tensor& features, std::span<const Sample> samples, bool balance,
+                     const Folds& folds, const std::function<void()>& poll) {
+  const Examples all(objective, features, samples);
   std::vector<Tensor> learned;
   std::vector<Tensor> held;
   const auto count = folds.fold_of.max().item<int64_t>() + 1;
@@ -61,7 +67,7 @@ Trials try_penalties(const Tensor& features, const Tensor& labels, int64_t class
     const Tensor rows = at::nonzero((folds.fold_of != fold) & folds.trusted).flatten();
     // An image whose class the other folds lack says nothing about the head.
     const Tensor others =
-        at::nonzero((folds.fold_of == fold) & at::isin(labels, labels.index_select(0, rows))).flatten();
+        at::nonzero((folds.fold_of == fold) & at::isin(all.strata, all.strata.index_select(0, rows))).flatten();
     if (others.numel() == 0) continue;
     learned.push_back(rows);
     held.push_back(others);
@@ -69,13 +75,14 @@ Trials try_penalties(const Tensor& features, const Tensor& labels, int64_t class
   }
   if (held.empty()) return {};
 
-  std::vector<std::unique_ptr<LogisticRegression>> fits(held.size());
+  std::vector<std::unique_ptr<LinearFit>> fits(held.size());
   parallel_for(std::ssize(fits), [&](int64_t i) {
-    const Tensor own_labels = labels.index_select(0, learned[i]);
-    fits[i] = std::make_unique<LogisticRegression>(features.index_select(0, learned[i]), own_labels, classes,
-                                                   class_weights(own_labels, labels, balance));
+    const Examples own(all, learned[i]);
+    fits[i] = std::make_unique<LinearFit>(objective, own, stratum_weights(own.strata, all.strata, balance));
   });
   Trials trials{at::cat(held)};
+  const Tensor targets = all.targets.index_select(0, trials.rows);
+  const Tensor importance = objective.importance(samples, samples).index_select(0, trials.rows);
   for (const double penalty : kPenalties) {
     poll();
     std::vector<Tensor> parts(fits.size());
@@ -83,71 +90,79 @@ Trials try_penalties(const Tensor& features, const Tensor& labels, int64_t class
       fits[i]->solve(penalty);
       parts[i] = fits[i]->head().outputs(features.index_select(0, held[i]));
     });
-    trials.path.push_back(trial_of(penalty, at::cat(parts), labels.index_select(0, trials.rows)));
+    trials.path.push_back(trial_of(objective, penalty, at::cat(parts), targets, importance));
     if (trials.path.back().loss > trials.best().loss) break;
   }
   return trials;
 }
 
-bool can_be_scored(const Tensor& labels) {
-  const Tensor sizes = at::bincount(labels);
-  return sizes.index_select(0, labels).median().item<int64_t>() >= kFewestToScore;
+bool can_be_scored(std::span<const Sample> samples) {
+  const Tensor strata = strata_of(samples);
+  return at::bincount(strata).index_select(0, strata).median().item<int64_t>() >= kFewestToScore;
+}
+
+double mean_over_strata(const Objective& objective, const HeldOut& held_out) {
+  const Tensor targets = objective.targets_of(held_out.samples);
+  std::map<int64_t, std::vector<int64_t>> rows;
+  for (int64_t i = 0; i < std::ssize(held_out.samples); ++i) rows[held_out.samples[i].stratum].push_back(i);
+  double sum = 0;
+  for (const auto& [stratum, own] : rows)
+    sum += objective.mean_figure(held_out.outputs.index_select(0, at::tensor(own)), targets.index_select(0, at::tensor(own)));
+  return sum / static_cast<double>(rows.size());
 }
 
 }  // namespace
 
-HeadChoice choose_logistic_regression(const Tensor& features, std::span<const Sample> samples, int64_t classes,
-                                      const TrainSettings& settings, const std::function<void()>& poll) {
-  const Tensor labels = classes_of(samples);
+std::pair<HeadChoice, HeldOut> choose_linear_head(const Objective& objective, const Tensor& features,
+                                                  std::span<const Sample> samples, const TrainSettings& settings,
+                                                  const std::function<void()>& poll) {
   Folds folds = folds_of(samples, kFoldsToChoose, settings.seed);
   folds.enough_held_out = kEnoughHeldOut;
-  const Trials trials = try_penalties(features, labels, classes, settings.balance_classes, folds, poll);
-  if (trials.path.empty()) return {kPenaltyUnvalidated};
-  const Trial& best = trials.best();
-  if (!can_be_scored(labels)) return {best.penalty, {best.temperature}};
-  const Tensor held_labels = labels.index_select(0, trials.rows);
-  const Tensor hits = best.logits.argmax(1).eq(held_labels).to(at::kDouble);
-  const Tensor evenly = class_weights(held_labels, held_labels, /*balance=*/true);
-  return {best.penalty,
-          {best.temperature},
-          hits.mean().item<double>(),
-          ((hits * evenly).sum() / evenly.sum()).item<double>()};
+  const Trials trials = try_penalties(objective, features, samples, settings.balance_classes, folds, poll);
+  if (trials.path.empty()) return {{kPenaltyUnvalidated}, {}};
+  HeadChoice choice{trials.best().penalty, trials.best().calibration.temperature};
+  HeldOut held_out{samples_in(trials.rows, samples), trials.best().outputs};
+  if (can_be_scored(samples)) {
+    const double score = objective.mean_figure(held_out.outputs, objective.targets_of(held_out.samples));
+    choice.score = score;
+    choice.worst_score = std::min(score, mean_over_strata(objective, held_out));
+  }
+  return {choice, std::move(held_out)};
 }
 
-CrossValidation cross_validate_logistic_regression(const Tensor& features, std::span<const Sample> samples,
-                                                   int64_t classes, const TrainSettings& settings) {
-  const Tensor labels = classes_of(samples);
-  if (!can_be_scored(labels)) return {};
+HeldOut cross_validate_classes(const Objective& objective, const Tensor& features, std::span<const Sample> samples,
+                               const TrainSettings& settings) {
+  if (!can_be_scored(samples)) return {};
   const Folds folds = folds_of(samples, kFoldsToReport, settings.seed);
-  const Trials trials = try_penalties(features, labels, classes, settings.balance_classes, folds, [] {});
+  const Trials trials = try_penalties(objective, features, samples, settings.balance_classes, folds, [] {});
   if (trials.path.empty()) return {};
   const Tensor fold_of = folds.fold_of.index_select(0, trials.rows);
-  const Tensor held_labels = labels.index_select(0, trials.rows);
-  const Tensor outputs = trials.path[0].logits.clone();
+  const Tensor targets = objective.targets_of(samples).index_select(0, trials.rows);
+  const Tensor outputs = trials.path[0].outputs.clone();
   for (int64_t fold = 0; fold < kFoldsToReport; ++fold) {
     const Tensor own = at::nonzero(fold_of == fold).flatten();
     const Tensor others = at::nonzero(fold_of != fold).flatten();
     if (own.numel() == 0 || others.numel() == 0) continue;
     const auto loss_elsewhere = [&](const Trial& trial) {
-      return calibration_loss(trial.logits.index_select(0, others), held_labels.index_select(0, others),
-                              trial.temperature);
+      return objective.surprise(trial.outputs, targets, trial.calibration).index_select(0, others).mean().item<double>();
     };
     const Trial& chosen = *std::ranges::min_element(trials.path, {}, loss_elsewhere);
-    outputs.index_copy_(0, own, chosen.logits.index_select(0, own) / chosen.temperature);
+    outputs.index_copy_(0, own, chosen.outputs.index_select(0, own) / chosen.calibration.temperature);
   }
-  const auto* rows = trials.rows.const_data_ptr<int64_t>();
-  return {{rows, rows + trials.rows.numel()}, outputs};
+  return {samples_in(trials.rows, samples), outputs};
 }
 
-Tensor probabilities_despite_wrong_labels(const Tensor& features, std::span<const Sample> samples, int64_t classes) {
-  const Tensor labels = classes_of(samples);
+Tensor probabilities_despite_wrong_labels(const Objective& objective, const Tensor& features,
+                                          std::span<const Sample> samples) {
+  const Tensor labels = objective.targets_of(samples);
+  const int64_t classes = objective.outputs();
   Folds folds = folds_of(samples, kFoldsToChoose, 0);
   Tensor probabilities;
   for (int round = 0; round < 2; ++round) {
-    const Trials trials = try_penalties(features, labels, classes, false, folds, [] {});
+    const Trials trials = try_penalties(objective, features, samples, false, folds, [] {});
     if (trials.path.empty()) break;
     if (round == 0) probabilities = at::full({labels.size(0), classes}, 1 / static_cast<double>(classes), at::kFloat);
-    probabilities.index_copy_(0, trials.rows, (trials.best().logits / trials.best().temperature).softmax(1));
+    probabilities.index_copy_(0, trials.rows, (trials.best().outputs / trials.best().calibration.temperature).softmax(1));
     // The second round learns without the labels that the first all but rules out.
     folds.trusted = probabilities.gather(1, labels.unsqueeze(1)).flatten() > 0.1 * probabilities.amax(1);
   }

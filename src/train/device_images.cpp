@@ -44,7 +44,7 @@ Tensor resampling(const Tensor& table, int64_t axis, int64_t length, int64_t sid
 
 Tensor levels(const Tensor& values) { return values.round().clamp_(0, 255); }
 
-/// `planes` is [views, channels, side, side].
+/// `planes` is [views, channels, height, width].
 Tensor with_tones(Tensor planes, const Tensor& table) {
   const auto grey = [&] {
     if (planes.size(1) == 1) return planes;
@@ -62,7 +62,7 @@ Tensor with_tones(Tensor planes, const Tensor& table) {
 
 Tensor with_boxes_erased(const Tensor& planes, const Tensor& table) {
   const auto inside = [&](int64_t axis) {
-    const Tensor offset = at::arange(planes.size(2), table.options()) - table.narrow(1, kErased + axis, 1);
+    const Tensor offset = at::arange(planes.size(3 - axis), table.options()) - table.narrow(1, kErased + axis, 1);
     return (offset >= 0) & (offset < table.narrow(1, kErased + 2 + axis, 1));
   };
   return at::where((inside(1).unsqueeze(2) & inside(0).unsqueeze(1)).unsqueeze(1), at::randint_like(planes, 256),
@@ -90,21 +90,21 @@ std::optional<DeviceImages> DeviceImages::upload(std::span<const Sample> samples
   return result;
 }
 
-Tensor DeviceImages::augmented(std::span<const std::pair<uint64_t, Random>> wanted, int64_t side,
+Tensor DeviceImages::augmented(std::span<const std::pair<uint64_t, Random>> wanted, Size size,
                                Interpolation interpolation, const AugmentSettings& augment) const {
   std::vector<int64_t> rows;
   std::vector<float> choices;
   for (auto [hash, random] : wanted) {
     rows.push_back(row_of_.at(hash));
-    append_row({images_.size(2), images_.size(1), side, augment, random}, choices);
+    append_row({images_.size(2), images_.size(1), size, augment, random}, choices);
   }
   Tensor sources = images_.index_select(0, to_device(at::tensor(rows), images_.device()));
   if (augment == AugmentSettings{.mixup = augment.mixup, .cutmix = augment.cutmix}) return sources;
 
   const Tensor table = to_device(at::tensor(choices), images_.device()).view({-1, kColumns});
   Tensor planes = sources.permute({0, 3, 1, 2}).to(at::kFloat);
-  planes = levels(at::matmul(planes, resampling(table, 0, images_.size(2), side, interpolation).mT().unsqueeze(1)));
-  planes = levels(at::matmul(resampling(table, 1, images_.size(1), side, interpolation).unsqueeze(1), planes));
+  planes = levels(at::matmul(planes, resampling(table, 0, images_.size(2), size.width, interpolation).mT().unsqueeze(1)));
+  planes = levels(at::matmul(resampling(table, 1, images_.size(1), size.height, interpolation).unsqueeze(1), planes));
   if (augment.color_jitter > 0) planes = with_tones(planes, table);
   if (augment.erase > 0) planes = with_boxes_erased(planes, table);
   return planes.permute({0, 2, 3, 1}).to(at::kByte).contiguous();

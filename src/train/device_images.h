@@ -17,8 +17,8 @@ class DeviceImages {
                                             const std::function<Image(const Sample&)>& image_of, int64_t most_bytes,
                                             c10::Device device);
 
-  /// uint8 [views, side, side, channels], for images by hash. It has no TrivialAugment.
-  Tensor augmented(std::span<const std::pair<uint64_t, Random>> wanted, int64_t side, Interpolation interpolation,
+  /// uint8 [views, height, width, channels], for images by hash. It has no TrivialAugment.
+  Tensor augmented(std::span<const std::pair<uint64_t, Random>> wanted, Size size, Interpolation interpolation,
                    const AugmentSettings& augment) const;
 
  private:

@@ -143,14 +143,14 @@ std::vector<Tensor> FrozenBlocks::tokens_of(std::span<const Sample> samples) con
   return tokens;
 }
 
-Tensor FrozenBlocks::rough_outputs(const Model& trained, std::span<const Sample> samples) const {
-  return outputs(trained, samples, [&](std::span<const Sample> group) { return at::stack(tokens_of(group)); });
+Tensor FrozenBlocks::rough_rows(const Model& trained, std::span<const Sample> samples, Stage stage) const {
+  return rows_from(trained, samples, stage, [&](std::span<const Sample> group) { return at::stack(tokens_of(group)); });
 }
 
 Tensor FrozenBlocks::exact_outputs(std::span<const Sample> samples) {
   const int64_t bytes = std::ssize(samples) * token_bytes(model_->architecture().settings, Precision::fp32);
   if (!kept_exact_tokens_.is_kept() || bytes > kMostExactBytes) return images_->outputs(*model_, samples);
-  return outputs(*model_, samples, [&](std::span<const Sample> group) {
+  return rows_from(*model_, samples, Stage::outputs, [&](std::span<const Sample> group) {
     Tensor tokens = empty_tokens(std::ssize(group), at::kFloat);
     const std::vector<int64_t> missing = not_recalled(
         {0, std::ssize(group)}, [&](int64_t i) { return kept_exact_tokens_.get(group[i].hash, tokens[i].data_ptr()); });
@@ -160,16 +160,15 @@ Tensor FrozenBlocks::exact_outputs(std::span<const Sample> samples) {
   });
 }
 
-Tensor FrozenBlocks::outputs(const Model& trained, std::span<const Sample> samples,
+Tensor FrozenBlocks::rows_from(const Model& trained, std::span<const Sample> samples, Stage stage,
                              const std::function<Tensor(std::span<const Sample>)>& tokens_of_group) const {
-  const Tensor rows = at::empty({std::ssize(samples), trained.architecture().outputs}, at::device(trained.device()));
+  const Tensor rows = at::empty({std::ssize(samples), trained.width_at(stage)}, at::device(trained.device()));
   const Range own = context_->ranks.share_of(std::ssize(samples));
   for_each_group(trained.workload(), own.count, [&](Range part) {
     return [&, group = within(own, part)] {
-      const at::NoGradGuard no_grad;
       const auto [first, count] = group;
-      const Inputs inputs{tokens_of_group(samples.subspan(first, count)), trained.architecture().layout(), count_};
-      rows.narrow(0, first, count).copy_(trained.outputs(inputs, context_->pass()));
+      const Tokens<Tensor> tokens{tokens_of_group(samples.subspan(first, count)), trained.architecture().layout()};
+      rows.narrow(0, first, count).copy_(trained.rows_of_tokens(tokens, count_, stage, context_->pass()));
     };
   });
   return gathered(rows, std::ssize(samples), context_->ranks);
@@ -196,15 +195,10 @@ std::vector<Image> FrozenBlocks::images_of(std::span<const Sample> samples, std:
 
 /// On a CPU each image goes alone, as in the runtime, so that its features do not depend on the images beside it.
 Tensor FrozenBlocks::through_other_blocks(const Tensor& tokens) const {
-  const at::NoGradGuard no_grad;
   const ThreadLimit alone(1);
-  const Architecture& model = model_->architecture();
   std::vector<Tensor> features;
-  for (const Tensor& part : tokens.split(tokens.is_cpu() ? 1 : tokens.size(0))) {
-    features.push_back(model_->with_forward(context_->pass(), [&](const auto& forward) {
-      return forward.pool(forward.blocks({part, model.layout()}, count_, model.depth()));
-    }));
-  }
+  for (const Tensor& part : tokens.split(tokens.is_cpu() ? 1 : tokens.size(0)))
+    features.push_back(model_->rows_of_tokens({part, model_->architecture().layout()}, count_, Stage::features, context_->pass()));
   return at::cat(features).cpu();
 }
 

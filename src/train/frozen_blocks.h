@@ -32,13 +32,12 @@ class FrozenBlocks {
 
   /// In memory, with none of the work of the other blocks.
   void keep_tokens(std::span<const Sample> samples, const std::string& stage);
-  void forget_tokens() { tokens_.clear(); }
 
   /// Each [tokens, width], in as many bytes as the products take.
   std::vector<Tensor> tokens_of(std::span<const Sample> samples) const;
 
   /// From those tokens. `trained` has the same frozen blocks.
-  Tensor rough_outputs(const Model& trained, std::span<const Sample> samples) const;
+  Tensor rough_rows(const Model& trained, std::span<const Sample> samples, Stage stage) const;
 
   /// What predicting from the files would give.
   Tensor exact_outputs(std::span<const Sample> samples);
@@ -48,7 +47,7 @@ class FrozenBlocks {
   Tensor through_frozen_blocks(std::span<const Image> images) const;
   std::vector<Image> images_of(std::span<const Sample> samples, std::span<const int64_t> rows) const;
   Tensor through_other_blocks(const Tensor& tokens) const;
-  Tensor outputs(const Model& trained, std::span<const Sample> samples,
+  Tensor rows_from(const Model& trained, std::span<const Sample> samples, Stage stage,
                  const std::function<Tensor(std::span<const Sample>)>& tokens_of_group) const;
   void share_tokens(std::span<const Sample> samples, const Tensor& tokens);
   void pass(std::span<const Sample> samples, Room room, const std::string& stage);

@@ -38,16 +38,17 @@ Preview ImageLoader::plain_preview(std::span<const Sample> samples) const {
   return result;
 }
 
-Tensor ImageLoader::outputs(const Model& model, std::span<const Sample> samples) const {
-  const Encoder encoder = model.encoders(context_->pass()).outputs;
+Tensor ImageLoader::rows(const Model& model, std::span<const Sample> samples, Stage stage) const {
+  const Encoders encoders = model.encoders(context_->pass());
+  const Encoder& encoder = stage == Stage::features ? encoders.features : encoders.outputs;
   const Range own = context_->ranks.share_of(std::ssize(samples));
-  const auto [rows, errors] =
+  const auto [own_rows, errors] =
       extract(encoder, {own.count, [&](int64_t i) { return plain_image(samples[own.first + i]); }});
   for (const std::string& error : errors) {
     if (!error.empty()) throw Error(error);  // It could be read when the run began.
   }
   const Tensor all = at::empty({std::ssize(samples), encoder.width});
-  all.narrow(0, own.first, own.count).copy_(tensor_of(rows));
+  all.narrow(0, own.first, own.count).copy_(tensor_of(own_rows));
   return gathered(all, std::ssize(samples), context_->ranks);
 }
 
@@ -57,13 +58,13 @@ Mix ImageLoader::mix_of(const AugmentSettings& varied, int64_t step) const {
 
 Tensor ImageLoader::augmented(std::span<const Sample> examples, Range part, const AugmentSettings& varied,
                               int64_t step) const {
-  const int64_t side = *settings_->model.image_size;
+  const Size size = *settings_->model.image_size;
   const Mix mix = mix_of(varied, step);
-  Tensor stack = at::empty({part.count, side, side, settings_->model.in_channels},
+  Tensor stack = at::empty({part.count, size.height, size.width, settings_->model.in_channels},
                            at::dtype(at::kByte).pinned_memory(context_->device().is_cuda()));
   const auto is_own = [&](int64_t i) { return i >= part.first && i < part.first + part.count; };
   const auto place_view = [&](int64_t i) {
-    const Image view = augment(images_->get(examples[i], for_augmentation_), side, settings_->preprocess.interpolation,
+    const Image view = augment(images_->get(examples[i], for_augmentation_), size, settings_->preprocess.interpolation,
                                varied, augmentation_random(settings_->train, step, i));
     if (!is_own(i)) return view.clone();
     Image place = image_in(stack, i - part.first);

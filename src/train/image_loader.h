@@ -18,7 +18,7 @@ class ImageLoader : public Loader {
 
   Batch batch(std::span<const Sample> examples, Range part, int64_t step, double epochs_left) const override;
   Preview preview(std::span<const Sample> examples) const override;
-  Tensor outputs(const Model& model, std::span<const Sample> samples) const override;
+  Tensor rows(const Model& model, std::span<const Sample> samples, Stage stage) const override;
 
   /// With no augmentation. Its pixels are shared.
   Image plain_image(const Sample& sample) const { return images_->get(sample, plain_); }

@@ -30,7 +30,8 @@ class Loader {
   virtual Preview preview(std::span<const Sample> examples) const = 0;
 
   /// With no augmentation, on the CPU. The run's processes share the work, and all get every row.
-  virtual Tensor outputs(const Model& model, std::span<const Sample> samples) const = 0;
+  virtual Tensor rows(const Model& model, std::span<const Sample> samples, Stage stage) const = 0;
+  Tensor outputs(const Model& model, std::span<const Sample> samples) const { return rows(model, samples, Stage::outputs); }
 };
 
 /// The stream behind one example's augmentation.

@@ -2,17 +2,24 @@
 
 #include <ATen/ATen.h>
 
-#include "train/cross_validation.h"
-#include "train/logistic_regression.h"
+#include "metrics/class_scorer.h"
+#include "train/objective.h"
 
 namespace vit {
 namespace {
 
+/// A smaller class counts as if it had so many images, or chance in a few of them would make every choice.
+constexpr double kLeastClassSize = 20;
+
 class MulticlassObjective : public Objective {
  public:
-  explicit MulticlassObjective(int64_t classes) : classes_(classes) {}
+  using Objective::Objective;
 
-  Tensor targets_of(std::span<const Sample> samples) const override { return classes_of(samples); }
+  Tensor targets_of(std::span<const Sample> samples) const override {
+    std::vector<int64_t> classes;
+    for (const Sample& sample : samples) classes.push_back(class_of(sample));
+    return at::tensor(classes);
+  }
 
   Tensor loss(const Tensor& logits, const Tensor& targets, const TrainSettings& settings) const override {
     return at::cross_entropy_loss(logits, targets, {}, at::Reduction::Sum, -1, settings.label_smoothing);
@@ -23,32 +30,52 @@ class MulticlassObjective : public Objective {
   }
   const char* figure_name() const override { return "accuracy"; }
 
+  /// The loss is convex in 1 / temperature, so a ternary search finds its minimum.
   Calibration calibrate(const Tensor& logits, const Tensor& targets) const override {
-    return {fit_temperature(logits, targets)};
+    const auto loss_at = [&](double log) { return surprise(logits, targets, {std::exp(log)}).mean().item<double>(); };
+    double low = std::log(0.02);
+    double high = std::log(20.0);
+    while (high - low > 0.01) {
+      const double third = (high - low) / 3;
+      if (loss_at(low + third) < loss_at(high - third)) {
+        high -= third;
+      } else {
+        low += third;
+      }
+    }
+    return {std::exp((low + high) / 2)};
   }
 
   /// The Brier score: the squared error of the probabilities. On a few hundred images it is steadier than accuracy.
   Tensor errors(const Tensor& logits, const Tensor& targets, const Calibration& calibration) const override {
-    return ((logits / calibration.temperature).softmax(1) - at::one_hot(targets, classes_)).square().sum(1);
+    return ((logits / calibration.temperature).softmax(1) - at::one_hot(targets, outputs())).square().sum(1);
   }
 
-  HeadChoice choose_head(const Tensor& features, std::span<const Sample> samples, const TrainSettings& settings,
-                         const std::function<void()>& poll) const override {
-    return choose_logistic_regression(features, samples, classes_, settings, poll);
+  /// Targets are smoothed by one image's worth, so that a set with no mistakes does not claim certainty.
+  Tensor surprise(const Tensor& logits, const Tensor& targets, const Calibration& calibration) const override {
+    const double smoothing = 1 / static_cast<double>(targets.size(0) + 1);
+    return at::cross_entropy_loss(logits / calibration.temperature, targets, {}, at::Reduction::None, -1, smoothing);
   }
 
-  CrossValidation cross_validate(const Tensor& features, std::span<const Sample> samples,
-                                 const TrainSettings& settings) const override {
-    return cross_validate_logistic_regression(features, samples, classes_, settings);
+  std::pair<Tensor, Tensor> loss_and_slopes(const Tensor& logits, const Tensor& targets,
+                                            const Tensor& weights) const override {
+    const Tensor logs = logits.log_softmax(1);
+    const Tensor column = targets.unsqueeze(1);
+    // The floor keeps subnormal numbers, which are slow, out of the products.
+    return {-(logs.gather(1, column) * weights).sum(),
+            (logs.clamp_min(-40).exp_() * weights).scatter_add_(1, column, -weights)};
   }
+  double curvature() const override { return 0.1 / static_cast<double>(outputs()); }
 
-  LinearHead fit_head(const Tensor& features, std::span<const Sample> samples, const TrainSettings& settings,
-                      double penalty) const override {
-    return fit_logistic_regression(features, classes_of(samples), classes_, settings.balance_classes, penalty);
+  /// At full scale it is sure of every image that it was fitted to, and leaves the block nothing to learn from.
+  double head_scale() const override { return 0.2; }
+
+  Tensor importance(std::span<const Sample> part, std::span<const Sample> all) const override {
+    const std::vector<int64_t> sizes = class_sizes(all, outputs());
+    if (!is_skewed(sizes)) return Objective::importance(part, all);
+    const Tensor weights = at::tensor(sizes).index_select(0, targets_of(part)).clamp_min(kLeastClassSize).reciprocal();
+    return weights / weights.mean();
   }
-
- private:
-  int64_t classes_;
 };
 
 }  // namespace

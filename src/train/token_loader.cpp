@@ -42,8 +42,8 @@ Preview TokenLoader::preview(std::span<const Sample> examples) const {
   return result;
 }
 
-Tensor TokenLoader::outputs(const Model& model, std::span<const Sample> samples) const {
-  return frozen_->rough_outputs(model, samples);
+Tensor TokenLoader::rows(const Model& model, std::span<const Sample> samples, Stage stage) const {
+  return frozen_->rough_rows(model, samples, stage);
 }
 
 /// Patch dropout that favours one region stands in for a random crop, which kept tokens rule out.

@@ -13,7 +13,7 @@ class TokenLoader : public Loader {
 
   Batch batch(std::span<const Sample> examples, Range part, int64_t step, double epochs_left) const override;
   Preview preview(std::span<const Sample> examples) const override;
-  Tensor outputs(const Model& model, std::span<const Sample> samples) const override;
+  Tensor rows(const Model& model, std::span<const Sample> samples, Stage stage) const override;
 
  private:
   std::vector<int64_t> patches_in_view(int64_t step, int64_t example) const;

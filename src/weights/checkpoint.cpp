@@ -1,6 +1,7 @@
 #include "weights/checkpoint.h"
 
 #include "base/error.h"
+#include "weights/positions.h"
 
 namespace vit {
 
@@ -20,6 +21,14 @@ std::vector<uint64_t> hashes_in(const Arrays& tensors, const std::string& name) 
   return {hashes.begin(), hashes.end()};
 }
 
+Calibration calibration_in(const Json& values) {
+  Calibration calibration;
+  calibration.for_each_field([&](const char* key, auto& field) {
+    if (values.contains(key)) values[key].get_to(field);
+  });
+  return calibration;
+}
+
 TensorFile file_of(Checkpoint checkpoint) {
   TensorFile file{{{"format", "vit"},
                    {"format_version", kFormatVersion},
@@ -27,11 +36,15 @@ TensorFile file_of(Checkpoint checkpoint) {
                    {"classes", checkpoint.classes.names},
                    {"labels", checkpoint.classes.labels},
                    {"list_numbers", checkpoint.classes.list_numbers},
+                   {"centre", checkpoint.classes.centre},
+{"spread", checkpoint.classes.spread},
                    {"summary", checkpoint.summary},
                    {"resume", checkpoint.resume.values}}};
   checkpoint.calibration.for_each_field([&](const char* key, const auto& field) { file.values[key] = field; });
   add_under(file.tensors, "state_dict/", checkpoint.weights);
   add_under(file.tensors, "resume/", checkpoint.resume.tensors);
+  if (const auto& familiarity = checkpoint.familiarity)
+    add_under(file.tensors, "familiarity/", {{"whitening", familiarity->whitening}, {"offset", familiarity->offset}});
   file.tensors["training_images"] = array_of_hashes(checkpoint.training_images);
   if (!checkpoint.ancestors_images.empty())
     file.tensors["ancestors_images"] = array_of_hashes(checkpoint.ancestors_images);
@@ -53,10 +66,10 @@ Checkpoint checkpoint_of(const TensorFile& file) {
     if (!checkpoint.config.given("preprocess.bands"))  // As the versions without that setting read TIFFs.
       checkpoint.config.set("preprocess.bands", "rendered", "its config");
     checkpoint.config.validate();
-    checkpoint.classes = {values.at("classes"), values.at("labels"), values.at("list_numbers")};
-    checkpoint.calibration.for_each_field([&](const char* key, auto& field) {
-      if (values.contains(key)) values[key].get_to(field);  // One that came later keeps its default.
-    });
+    checkpoint.trained_size = checkpoint.config.settings.model.image_size;
+    checkpoint.config.settings.data.task = checkpoint.task();  // Format 1 has no other, and may not say so.
+    checkpoint.classes = {values.at("classes"), values.at("labels"), values.at("list_numbers"), values.value("centre", 0.0), values.value("spread", 1.0)};
+    checkpoint.calibration = calibration_in(values);
     checkpoint.summary = values.at("summary");
     checkpoint.resume = {values.at("resume"), under(file.tensors, "resume/")};
   } catch (const Json::exception& error) {
@@ -65,6 +78,10 @@ Checkpoint checkpoint_of(const TensorFile& file) {
     throw Error(error.what());
   }
   checkpoint.weights = under(file.tensors, "state_dict/");
+  if (const Arrays found = under(file.tensors, "familiarity/"); !found.empty()) {
+    const int64_t width = checkpoint.config.settings.model.feature_dim();
+    checkpoint.familiarity = {required(found, "whitening", 2).reshaped({width, width}).clone(), required(found, "offset", 1).reshaped({width}).clone()};
+  }
   checkpoint.training_images = hashes_in(file.tensors, "training_images");
   checkpoint.ancestors_images = hashes_in(file.tensors, "ancestors_images");
   return checkpoint;

@@ -57,8 +57,8 @@ void read_timm_config(const Document& document, Checkpoint& model) {
   if (pool == "avg" || arguments.contains("global_pool")) set("model.pool", pool == "avg" ? "mean" : "class");
 
   const Document& input = document.contains("pretrained_cfg") ? document["pretrained_cfg"] : document;
-  if (input.at("input_size").at(1) != input.at("input_size").at(2)) fail("only square inputs are supported");
-  set("model.image_size", input["input_size"][1]);
+  set("model.image_size", {input.at("input_size").at(1), input.at("input_size").at(2)});
+  model.trained_size = model.config.settings.model.image_size;
   const std::string mode = input.value("crop_mode", "center");
   const auto* known = std::ranges::find(kTimmCropModes, mode);
   if (known == kTimmCropModes.end()) fail("timm's crop mode `{}` is not supported", mode);

@@ -44,12 +44,11 @@ std::string model_type_of(const Document& config) {
 }
 
 /// A size is a number, [height, width], {"height", "width"} or {"shortest_edge"}.
-int64_t side_of(const Document& size) {
-  if (size.is_array()) return side_of({{"height", size.at(0)}, {"width", size.back()}});
-  if (!size.is_object()) return size;
-  if (size.contains("shortest_edge") && !size["shortest_edge"].is_null()) return size["shortest_edge"];
-  if (size.at("height") != size.at("width")) fail("only square inputs are supported");
-  return size["height"];
+Size size_of(const Document& size) {
+  if (size.is_array()) return {size.at(0).get<int64_t>(), size.back().get<int64_t>()};
+  if (!size.is_object()) return size.get<int64_t>();
+  if (size.contains("shortest_edge") && !size["shortest_edge"].is_null()) return size["shortest_edge"].get<int64_t>();
+  return {size.at("height").get<int64_t>(), size.at("width").get<int64_t>()};
 }
 
 }  // namespace
@@ -110,9 +109,10 @@ void read_transformers_config(const Document& document, Checkpoint& model) {
   set("model.layer_norm_eps", document.value("layer_norm_eps", dino ? 1e-6 : 1e-12));
   set("model.activation", document.value("hidden_act", "gelu"));
   set("model.position_resize", family == "dinov2_with_registers" ? "antialiased" : "plain");
+  if (!dino) model.trained_size = size_of(document.value("image_size", Document(224)));
   const Document problem = document.value("problem_type", Document());
-  if (problem == "multi_label_classification") model.unusable_head = "several labels for each image";
-  if (problem == "regression") model.unusable_head = "numbers";
+  if (problem == kProblemTypes[1]) set("data.task", "multilabel");
+  if (problem == kProblemTypes[2]) set("data.task", "regression");
   const Document labels = document.value("id2label", Document::object());
   for (size_t i = 0; i < labels.size(); ++i) {
     model.classes.names.push_back(canonical_name(labels.at(std::to_string(i)).get<std::string>()));
@@ -135,10 +135,14 @@ void read_transformers_preprocessor(Document preprocessor, const Document& docum
   const bool crops = preprocessor.value("do_center_crop", !plain);
   const bool by_short_side =
       size.is_object() ? size.contains("shortest_edge") && !size["shortest_edge"].is_null() : dino && !size.is_array();
-  const int64_t side = crops ? side_of(preprocessor.value("crop_size", Document(224))) : side_of(size);
-  set("model.image_size", side);
+  const Size resized = size_of(size);
+  const Size input = crops ? size_of(preprocessor.value("crop_size", Document(224))) : resized;
+  const double kept = static_cast<double>(input.width) / static_cast<double>(resized.width);
+  if (std::abs(kept * static_cast<double>(resized.height) - static_cast<double>(input.height)) > 1)
+    fail("a crop of {} from {} is not supported: it must keep the proportions", input, resized);
+  config.set("model.image_size", to_json(input), "transformers");
   set("preprocess.resize", by_short_side ? "crop" : "squash");
-  set("preprocess.crop_fraction", static_cast<double>(side) / static_cast<double>(side_of(size)));
+  set("preprocess.crop_fraction", kept);
   const int resample = preprocessor.value("resample", plain ? 2 : 3);
   if (resample != 2 && resample != 3) fail("resample {} is not supported; 2 (bilinear) and 3 (bicubic) are", resample);
   set("preprocess.interpolation", resample == 2 ? "bilinear" : "bicubic");
@@ -152,7 +156,7 @@ void read_transformers_preprocessor(Document preprocessor, const Document& docum
     set("preprocess.mean", normalizes ? preprocessor["image_mean"] : Document(0));
   if (preprocessor.contains("image_std") || !normalizes)
     set("preprocess.std", normalizes ? preprocessor["image_std"] : Document(1));
-  if (missing && !dino) set("model.image_size", document.value("image_size", 224));
+  if (missing && !dino) set("model.image_size", document.value("image_size", Document(224)));
 }
 
 }  // namespace vit

@@ -26,6 +26,7 @@ auto with_document(const fs::path& path, const Work& work) {
 void read_own_section(const Document& document, Checkpoint& model) {
   for (const auto& [key, value] : document.value(kOwnSection, Document::object_t()))
     model.config.set(key, Json(value), kOwnSection);
+  model.calibration = calibration_in(Json(document.value(kAnswersSection, Document::object())));
 }
 
 bool is_timm(const Document& config) { return config.contains("architecture"); }

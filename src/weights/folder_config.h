@@ -19,6 +19,12 @@ std::vector<fs::path> shards_of(const fs::path& weights);
 /// In an exported config.json: the settings that the library has no words for, so that vit reads back what it wrote.
 constexpr auto kOwnSection = "vit";
 
+/// Beside it: the thresholds and the margin, as far as the model has any.
+constexpr auto kAnswersSection = "vit_answers";
+
+/// transformers' names, in the order of TaskKind.
+constexpr std::array kProblemTypes{"single_label_classification", "multi_label_classification", "regression"};
+
 /// In the order of Resize.
 constexpr std::array kTimmCropModes{"squash", "center", "border"};
 

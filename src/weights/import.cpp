@@ -49,11 +49,11 @@ void drop_unused_half(Arrays& weights) {
 }
 
 /// Also sets the settings that the tensors show.
-RenamedWeights in_own_form(const Arrays& tensors, Config& config) {
+RenamedWeights in_own_form(const Arrays& tensors, Config& config, SizeOrAuto trained_size) {
   RenamedWeights renamed = to_timm_names(tensors);
   drop_unused_half(renamed.weights);
   read_shapes(renamed.weights, config);
-  align_positions(renamed.weights, config.settings.model);
+  align_positions(renamed.weights, config.settings.model, trained_size);
   return renamed;
 }
 
@@ -94,27 +94,36 @@ void name_classes(Checkpoint& model, const Config& user, const Log& log) {
   for (size_t i = 0; i < count; ++i) model.classes.names.push_back(std::to_string(i));
 }
 
+/// Where neither the file nor the user says, one output is a yes-or-no score, as transformers takes it.
+void settle_task(Checkpoint& model, const Config& user) {
+  std::optional<TaskKind>& task = model.config.settings.data.task;
+  const size_t outputs = model.classes.names.size();
+  if (!task) task = user.settings.data.task.value_or(outputs == 1 ? TaskKind::multilabel : TaskKind::multiclass);
+  if (task == TaskKind::regression && outputs > 1) model.unusable_head = "several numbers";
+}
+
 }  // namespace
 
 Checkpoint import_model(const TensorFile& file, const fs::path& folder, const Config& user, const Log& log) {
   Checkpoint model;
   const bool embedded = read_embedded_config(file.values, model);
   if (!embedded && !folder.empty()) read_folder_config(folder, model, log);
-  auto [family, weights] = in_own_form(file.tensors, model.config);
+  auto [family, weights] = in_own_form(file.tensors, model.config, model.trained_size);
   model.weights = std::move(weights);
   if (!embedded && folder.empty()) {
     const ModelSettings& settings = model.config.settings.model;
-    model.config.set("model.image_size", grid_of_positions(model.weights, settings) * settings.patch_size, kOrigin);
+    const Size grid = grid_of_positions(model.weights, settings, model.trained_size);
+    model.config.set("model.image_size", to_json(grid * settings.patch_size), kOrigin);
     assume_defaults(family, model.config, user, log);
   }
   name_classes(model, user, log);
-  if (model.classes.names.size() == 1) model.unusable_head = "one number, such as a yes-or-no score";
+  settle_task(model, user);
   return model;
 }
 
-Arrays import_weights(const Arrays& tensors) {
+Arrays import_weights(const Arrays& tensors, SizeOrAuto trained_size) {
   Config shown;
-  return in_own_form(tensors, shown).weights;
+  return in_own_form(tensors, shown, trained_size).weights;
 }
 
 }  // namespace vit

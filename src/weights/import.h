@@ -10,6 +10,6 @@ namespace vit {
 Checkpoint import_model(const TensorFile& file, const fs::path& folder, const Config& user, const Log& log);
 
 /// The weights alone, as that model has them.
-Arrays import_weights(const Arrays& tensors);
+Arrays import_weights(const Arrays& tensors, SizeOrAuto trained_size);
 
 }  // namespace vit

@@ -25,10 +25,10 @@ Checkpoint ModelFile::read(const Config& user, const Log& log) const {
   });
 }
 
-Arrays ModelFile::read_weights() const {
+Arrays ModelFile::read_weights(SizeOrAuto trained_size) const {
   require_unchanged();
   const TensorFile contents = read_shards();
-  return is_own_checkpoint(contents) ? checkpoint_of(contents).weights : import_weights(contents.tensors);
+  return is_own_checkpoint(contents) ? checkpoint_of(contents).weights : import_weights(contents.tensors, trained_size);
 }
 
 void ModelFile::finish_reading() const {

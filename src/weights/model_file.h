@@ -16,7 +16,7 @@ class ModelFile {
   Checkpoint read(const Config& user, const Log& log) const;
 
   /// The weights once more. Throws if the file has been written to since it was opened.
-  Arrays read_weights() const;
+  Arrays read_weights(SizeOrAuto trained_size) const;
 
   /// For when the weights have been copied: throws if they changed meanwhile, and lets go of the memory that they took.
   void finish_reading() const;

@@ -5,15 +5,20 @@
 
 #include "base/error.h"
 #include "image/filter.h"
-#include "model/architecture.h"
 
 namespace vit {
 namespace {
 
-/// The side of a square of `count`, or 0.
-int64_t square_side(int64_t count) {
-  const int64_t side = std::llround(std::sqrt(std::max<int64_t>(0, count)));
-  return side * side == count ? side : 0;
+/// The grid that `count` positions form, if they do.
+std::optional<Size> grid_of(int64_t count, const ModelSettings& settings, SizeOrAuto trained_size) {
+  const Size grid = trained_size.value_or(0).is_square() ? Size(std::llround(std::sqrt(std::max<int64_t>(1, count))))
+                                                         : *trained_size / settings.patch_size;
+  return grid.area() == count ? std::optional(grid) : std::nullopt;
+}
+
+[[noreturn]] void refuse_positions(int64_t count, SizeOrAuto trained_size) {
+  if (trained_size.value_or(0).is_square()) fail("its {} positions do not form a square grid", count);
+  fail("its {} positions do not fit an input of {}", count, *trained_size);
 }
 
 int64_t leading_positions(const ModelSettings& settings) {
@@ -64,6 +69,44 @@ Array resized(const Array& lines, int64_t to, PositionResize method) {
   return {{lines.size(0), to, inner}, std::move(result)};
 }
 
+/// [outer, to, inner] to the [outer, from, inner] that resized() turns into it, by Kaczmarz's method: each line in turn
+/// is made right. The windows of a longer axis overlap little, so that converges fast.
+Array before_resizing(const Array& lines, int64_t from, PositionResize method) {
+  constexpr int kSweeps = 100;
+  const int64_t to = lines.size(1);
+  const int64_t inner = lines.size(2);
+  std::vector<float> result(lines.size(0) * from * inner);
+  for (int64_t turn = 0; turn < kSweeps * to; ++turn) {
+    const Window window = window_of(turn % to, from, to, method);
+    std::map<int64_t, double> taps;
+    for (int64_t tap = 0; tap < std::ssize(window.weights); ++tap)
+      taps[std::clamp<int64_t>(window.first + tap, 0, from - 1)] += window.weights[tap];
+    double norm = 0;
+    for (const auto& [line, weight] : taps) norm += weight * weight;
+    for (int64_t i = 0; i < lines.size(0) * inner; ++i) {
+      float* column = &result[i / inner * from * inner + i % inner];
+      double gap = lines.floats()[(i / inner * to + turn % to) * inner + i % inner];
+      for (const auto& [line, weight] : taps) gap -= weight * column[line * inner];
+      for (const auto& [line, weight] : taps) column[line * inner] += static_cast<float>(weight * gap / norm);
+    }
+  }
+  return {{lines.size(0), from, inner}, std::move(result)};
+}
+
+/// `resize` takes one axis at a time, as resized() does.
+Arrays with_grid(Arrays weights, const ModelSettings& settings, Size from, Size to,
+                 Array (*resize)(const Array&, int64_t, PositionResize)) {
+  if (from == to) return weights;
+  const Array positions = weights.at("pos_embed");
+  const int64_t leading = leading_positions(settings);
+  const int64_t width = positions.size(2);
+  Array grid = positions.slice(1, leading, positions.size(1)).reshaped({from.height, from.width, width});
+  grid = resize(grid, to.width, settings.position_resize).reshaped({1, from.height, to.width * width});
+  grid = resize(grid, to.height, settings.position_resize).reshaped({1, to.area(), width});
+  weights["pos_embed"] = concatenate({positions.slice(1, 0, leading), grid}, 1);
+  return weights;
+}
+
 }  // namespace
 
 Array required(const Arrays& weights, const std::string& name, int64_t dimensions) {
@@ -74,11 +117,11 @@ Array required(const Arrays& weights, const std::string& name, int64_t dimension
   return found->second;
 }
 
-void align_positions(Arrays& weights, const ModelSettings& settings) {
+void align_positions(Arrays& weights, const ModelSettings& settings, SizeOrAuto trained_size) {
   const Array positions = required(weights, "pos_embed", 3);
   const int64_t all_leading = settings.leading_tokens();
   for (const int64_t leading : {all_leading, all_leading - settings.registers, int64_t{0}}) {
-    if (square_side(positions.size(1) - leading) == 0) continue;
+    if (!grid_of(positions.size(1) - leading, settings, trained_size)) continue;
     if (settings.registers == 0) {
       weights["pos_embed"] = pad(positions, 1, all_leading - leading, 0);
       return;
@@ -93,28 +136,23 @@ void align_positions(Arrays& weights, const ModelSettings& settings) {
     weights["pos_embed"] = positions.slice(1, leading, positions.size(1));
     return;
   }
-  fail("its {} positions do not form a square grid", positions.size(1));
+  refuse_positions(positions.size(1), trained_size);
 }
 
-int64_t grid_of_positions(const Arrays& weights, const ModelSettings& settings) {
+Size grid_of_positions(const Arrays& weights, const ModelSettings& settings, SizeOrAuto trained_size) {
   const int64_t rows = required(weights, "pos_embed", 3).size(1);
-  const int64_t grid = square_side(rows - leading_positions(settings));
-  if (grid == 0) fail("its {} positions do not form a square grid", rows);
-  return grid;
+  if (const auto grid = grid_of(rows - leading_positions(settings), settings, trained_size)) return *grid;
+  refuse_positions(rows, trained_size);
 }
 
-Arrays with_fitted_positions(Arrays weights, const ModelSettings& settings) {
-  const Layout layout = layout_of(settings);
-  const int64_t from = grid_of_positions(weights, settings);
-  if (from == layout.rows && from == layout.columns) return weights;
-  const Array positions = weights.at("pos_embed");
-  const int64_t leading = leading_positions(settings);
-  const int64_t width = positions.size(2);
-  Array grid = positions.slice(1, leading, positions.size(1)).reshaped({from, from, width});
-  grid = resized(grid, layout.columns, settings.position_resize).reshaped({1, from, layout.columns * width});
-  grid = resized(grid, layout.rows, settings.position_resize).reshaped({1, layout.patches, width});
-  weights["pos_embed"] = concatenate({positions.slice(1, 0, leading), grid}, 1);
-  return weights;
+Arrays with_fitted_positions(Arrays weights, const ModelSettings& settings, SizeOrAuto trained_size) {
+  const Size from = grid_of_positions(weights, settings, trained_size);
+  return with_grid(std::move(weights), settings, from, *settings.image_size / settings.patch_size, resized);
+}
+
+Arrays with_square_positions(Arrays weights, const ModelSettings& settings) {
+  const Size grid = *settings.image_size / settings.patch_size;
+  return with_grid(std::move(weights), settings, grid, std::max(grid.height, grid.width), before_resizing);
 }
 
 }  // namespace vit

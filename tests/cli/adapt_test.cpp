@@ -35,7 +35,6 @@ TEST_F(Adapt, AFineTuneThatHarmsIsDropped) {
   train("--epochs 0 --out frozen");
   const std::string log = train("--epochs 2 --lr 3 --out ruined").err;
   EXPECT_THAT(log, HasSubstr("Keeping the head alone"));
-  EXPECT_NE(log.find("On the held-out"), log.rfind("On the held-out")) << "it has a second chance at the end";
   const StateDict frozen = weights_in("frozen/final.pt");
   for (const auto& [name, weight] : weights_in("ruined/final.pt")) {
     EXPECT_TRUE(weight.allclose(frozen.at(name), 1e-4, 1e-5)) << name;
@@ -99,7 +98,7 @@ TEST_F(Adapt, AFineTuneResumesExactlyAndNeedsNoCache) {
   }
 }
 
-TEST_F(Adapt, AFineTuneOnSomePatchesResumesExactlyOnEitherSideOfItsValidation) {
+TEST_F(Adapt, AFineTuneOnSomePatchesResumesExactly) {
   const std::string flags =
       "--epochs 3 --set model.image_size=80 --set adapt.blocks=1 --set train.save_steps=6 --resume --out ";
   EXPECT_THAT(train(flags + "whole").err, HasSubstr("Keeping the"));
@@ -113,12 +112,18 @@ TEST_F(Adapt, AFineTuneOnSomePatchesResumesExactlyOnEitherSideOfItsValidation) {
   }
 }
 
-TEST_F(Adapt, LongPicturesArePaddedAndTheChoiceIsStored) {
+TEST_F(Adapt, LongPicturesGetTheirProportionsOrIfTheyDifferArePadded) {
   train("");
   EXPECT_EQ(vit_ok("info --json").json()["preprocess"]["resize"], "squash");
   fs::remove_all("photos");
   for (int i = 0; i < 8; ++i) put(fmt::format("photos/{}/{}.png", i % 2, i), png_of(noise_image(90, 20, i)));
   train("");
+  const auto model = vit_ok("info --json").json();
+  EXPECT_EQ(model["preprocess"]["resize"], "squash");
+  EXPECT_GE(model["model"]["image_size"].at(1), 4 * model["model"]["image_size"].at(0).get<int>());
+  for (int i = 8; i < 16; ++i) put(fmt::format("photos/{}/{}.png", i % 2, i), png_of(noise_image(20, 90, i)));
+  train("");
+  EXPECT_TRUE(vit_ok("info --json").json()["model"]["image_size"].is_number());
   EXPECT_EQ(vit_ok("info --json").json()["preprocess"]["resize"], "pad");
 }
 

@@ -157,7 +157,7 @@ TEST(Lists, AnythingAmbiguousGetsItsLine) {
   const std::string columns = "path,species,colour\na.png,cat,black\n";
   EXPECT_THAT(message_of<UsageError>([&] { rows_of(columns); }),
               HasSubstr("species (such as `cat`), colour (such as `black`)"));
-  EXPECT_THAT(rows_of(columns, {.label_column = "colour"}), ElementsAre("a.png|black"));
+  EXPECT_THAT(rows_of(columns, {.label_column = {"colour"}}), ElementsAre("a.png|black"));
   EXPECT_THAT(message_of([] { rows_of("a.png,x\n\n,y\n"); }), HasSubstr("list:3: the row has no path"));
   const std::string wide = fmt::format("a.png,{}\n", fmt::join(Strings(1000, std::string(100, 'x')), ","));
   EXPECT_LT(message_of<UsageError>([&] { rows_of(wide); }).size(), 600);

@@ -16,7 +16,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     if (data[0] == 'p') vit::read_pickle(bytes);
     if (data[0] == 's') vit::read_safetensors(bytes);
     if (data[0] == 'l') vit::parse_list(bytes, "list", {});
-    if (data[0] == 'c') vit::parse_list(bytes, "list", {.label_column = "2", .group = "patient"});
+    if (data[0] == 'c') vit::parse_list(bytes, "list", {.label_column = {"2"}, .group = "patient"});
     if (data[0] == 'i')
       vit::parse_list(bytes, "list", {}, vit::ListUse::labels,
                       [](const std::string& cell) { return cell.size() % 2 == 1; });

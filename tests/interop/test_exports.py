@@ -4,6 +4,7 @@ from pathlib import Path
 import onnx
 import pytest
 from conftest import FAMILIES, Vit, make_photos
+from PIL import Image
 from safetensors import safe_open
 
 import predict_onnx
@@ -15,6 +16,8 @@ SETTINGS = [
     "model.registers=2 model.layer_scale=0.5 model.pool=class_mean preprocess.resize=pad preprocess.mean=[0.2,0.5,0.7]",
     "model.distillation_token=true model.pool=distilled preprocess.resize=crop preprocess.crop_fraction=0.8",
     "model.in_channels=1 preprocess.resize=crop preprocess.crop_rounding=even preprocess.interpolation=bicubic",
+    "model.image_size=[16,48] model.stem=conv preprocess.resize=pad",
+    "model.image_size=[48,24] preprocess.resize=crop preprocess.crop_fraction=0.9",
 ]
 
 
@@ -23,7 +26,12 @@ def assert_onnx_agrees(vit: Vit, paths: list[Path]) -> None:
     onnx.checker.check_model("model.onnx", full_check=True)
     for some in (paths[:1], paths):
         for ours, theirs in zip(vit("predict", *some), predict_onnx.predict(Path("model.onnx"), some), strict=True):
-            assert theirs == pytest.approx({top["label"]: top["probability"] for top in ours["top"]}, abs=1e-4)
+            outputs = theirs.pop("outputs")
+            if "top" in ours:
+                assert outputs == pytest.approx({top["label"]: top["probability"] for top in ours["top"]}, abs=1e-4)
+            if "labels" in ours:
+                assert sorted(theirs.pop("labels")) == sorted(ours["labels"])
+            assert theirs == pytest.approx({key: ours[key] for key in theirs}, abs=1e-3)
 
 
 @pytest.mark.parametrize("settings", SETTINGS)
@@ -37,6 +45,18 @@ def test_the_temperature_is_in_the_graph(vit: Vit) -> None:
     paths = make_photos(["a", "b", "c"], 8)
     vit("train", "photos", "--pretrained", FAMILIES / "hf_dinov2")
     assert abs(vit("info")[0]["temperature"] - 1) > 0.1
+    assert_onnx_agrees(vit, paths)
+
+
+@pytest.mark.parametrize("task", ["multiclass", "multilabel", "regression"])
+def test_every_task_and_unfamiliar_pictures_agree(vit: Vit, task: str) -> None:
+    paths = make_photos(["10", "20", "40"], 12)
+    Path("list.csv").write_text("".join(f"{path},{path.parent.name}\n" for path in paths))
+    recall = [] if task == "regression" else ["--recall", "20=0.6"]
+    vit("train", "list.csv", "--task", task, "--pretrained", FAMILIES / "hf_dinov2_registers", *recall)
+    paths.append(Path("odd.png"))
+    Image.new("RGB", (50, 50), (255, 0, 255)).save(paths[-1])
+    assert {answer["unfamiliar"] for answer in vit("predict", *paths)} == {False, True}
     assert_onnx_agrees(vit, paths)
 
 

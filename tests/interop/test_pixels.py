@@ -89,7 +89,7 @@ def test_what_is_chosen_for_a_set_travels_with_its_model(vit: Vit, save: Any, ke
     vit("export", "--format", "hf", "--out", "hf")
     exported = zip(predict_onnx.predict(Path("model.onnx"), paths), vit("predict", *paths, "--ckpt", "hf"), strict=True)
     for ours, (in_onnx, from_hf) in zip(vit("predict", *paths), exported, strict=True):
-        assert in_onnx[ours["label"]] == pytest.approx(ours["confidence"], abs=1e-4)
+        assert in_onnx["outputs"][ours["label"]] == pytest.approx(ours["confidence"], abs=1e-4)
         assert from_hf["confidence"] == pytest.approx(ours["confidence"], abs=1e-4)
 
 

@@ -99,7 +99,7 @@ class MetaLoader : public Loader {
     return {{device_views(settings_, at::kMeta)}, 0.7};
   }
   Preview preview(std::span<const Sample>) const override { return {}; }
-  Tensor outputs(const Model&, std::span<const Sample>) const override { return {}; }
+  Tensor rows(const Model&, std::span<const Sample>, Stage) const override { return {}; }
 
  private:
   Settings settings_;
@@ -159,7 +159,7 @@ class NoiseLoader : public Loader {
     return {{stack_images(images, device_)}, step % 2 == 0 ? 1 : 1 / static_cast<double>(step + 1)};
   }
   Preview preview(std::span<const Sample>) const override { return {}; }
-  Tensor outputs(const Model&, std::span<const Sample>) const override { return {}; }
+  Tensor rows(const Model&, std::span<const Sample>, Stage) const override { return {}; }
 
  private:
   c10::Device device_;

@@ -5,7 +5,7 @@
 #include "train/bursts.h"
 #include "train/cross_validation.h"
 #include "train/init.h"
-#include "train/logistic_regression.h"
+#include "train/linear_fit.h"
 #include "train/optimizer.h"
 #include "train/sampler.h"
 
@@ -17,7 +17,7 @@ Sample of_class(int64_t index, uint64_t hash = 0) {
 }
 
 TEST(Scores, CountImagesAndLeaveOutAbsentClasses) {
-  ClassScorer scorer({"a", "b", "absent"}, 1);
+  ClassScorer scorer({"a", "b", "absent"}, {});
   const std::array<float, 3> says_a{2, 0, -9};
   const std::array<float, 3> says_b{0, 2, -9};
   for (int i = 0; i < 8; ++i) scorer.add(says_a, of_class(0), i < 5);
@@ -34,7 +34,7 @@ TEST(Scores, CountImagesAndLeaveOutAbsentClasses) {
 }
 
 TEST(Scores, SayHowHonestTheConfidenceIs) {
-  ClassScorer scorer({"a", "b"}, 1);
+  ClassScorer scorer({"a", "b"}, {});
   const auto add = [&](float odds, int64_t label, int count) {
     for (int i = 0; i < count; ++i) scorer.add(std::array{std::log(odds), 0.0F}, of_class(label), false);
   };
@@ -131,13 +131,13 @@ TEST(HeadFit, RecoversAKnownModelWithHonestProbabilities) {
   const Tensor features = unit * at::logspace(-1, 1, 12) + 5;
   std::vector<Sample> samples;
   for (int64_t i = 0; i < 6000; ++i) samples.push_back(of_class(labels[i].item<int64_t>(), i));
-  const HeadChoice choice = choose_logistic_regression(features, samples, 4, {}, [] {});
-  const Tensor fitted = (fit_logistic_regression(features, labels, 4, false, choice.penalty).outputs(features) /
-                         choice.calibration.temperature)
-                            .softmax(1);
+  const auto objective = make_objective(TaskKind::multiclass, 4);
+  const HeadChoice choice = choose_linear_head(*objective, features, samples, {}, [] {}).first;
+  const LinearHead head = fit_linear_head(*objective, {*objective, features, samples}, false, choice.penalty);
+  const Tensor fitted = (head.outputs(features) / choice.temperature).softmax(1);
   EXPECT_LT((fitted - probabilities).abs().mean().item<double>(), 0.02);
   EXPECT_NEAR(choice.score.value_or(0), probabilities.amax(1).mean().item<double>(), 0.02);
-  EXPECT_NEAR(fit_temperature(3 * at::mm(unit, truth.t()), labels), 3, 0.15);
+  EXPECT_NEAR(objective->calibrate(3 * at::mm(unit, truth.t()), labels).temperature, 3, 0.15);
 }
 
 }  // namespace
