@@ -32,7 +32,9 @@ TEST(Plans, WithASmallBudgetSmallClassesTuneOneBlockAndLargeOnesMore) {
   const Settings settings = default_recipe({"adapt.passes=5", "adapt.patch_share=0.25"});
   const Plan few = plan_training(settings, with_images(1000, 50));
   EXPECT_EQ(*few.settings.adapt.blocks, 1);
-  EXPECT_GT(few.scoring_cost, 10) << "scoring runs all the blocks, and a step only one";
+  Situation with_evaluation = with_images(1000, 50);
+  with_evaluation.eval_images += 100;
+  EXPECT_GT(plan_training(settings, with_evaluation).closing_cost - few.closing_cost, 1000) << "scoring runs all the blocks, and a step only one";
   EXPECT_EQ(few.fine_tune, FineTune::where_it_can_gain);
   EXPECT_EQ(std::tuple(few.reuse.blocks, few.reuse.patches_in_view, few.first_trained_layer), std::tuple(11, 64, 12));
   const Plan many = plan_training(settings, with_images(1000, 5));
@@ -79,8 +81,8 @@ TEST_F(InputPlans, AFewImagesGetTheFinestSizeWithNoTrial) { EXPECT_THAT(plan_for
 TEST_F(InputPlans, AFasterMachineAffordsMorePixelsInTheSameTime) {
   const InputPlan slow = plan_for(400, 1000, {"train.time_limit=60"}, 1e-3);
   const InputPlan fast = plan_for(400, 1000, {"train.time_limit=60"}, 1e-6);
-  EXPECT_EQ(std::pair(*slow.settings.adapt.survey_size, slow.sizes.back()), std::pair(112L, 224L));
-  EXPECT_EQ(std::pair(*fast.settings.adapt.survey_size, fast.sizes.back()), std::pair(154L, 308L));
+  EXPECT_EQ(std::pair(*slow.settings.adapt.survey_size, slow.sizes.back()), std::pair(Size(112), Size(224)));
+  EXPECT_EQ(std::pair(*fast.settings.adapt.survey_size, fast.sizes.back()), std::pair(Size(154), Size(308)));
 }
 
 TEST(TimeLimits, TheStepsFollowThePaceAndLeaveTimeToEvaluate) {

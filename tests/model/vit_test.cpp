@@ -49,7 +49,7 @@ TEST(Model, EveryBundledRecipeStaysOnTheTunedPath) {
     const Architecture architecture(settings.model, settings.preprocess, 3);
     Model model(architecture, initial_weights(architecture, 0));
     model.train_from_layer(0);
-    const int64_t side = *settings.model.image_size;
+    const int64_t side = (*settings.model.image_size).height;
     const ops::Pass pass{choose_machine({"cpu"}, {}, {}).precision, {1}};
     const Tensor tokens = model.with_forward(pass, [&](const auto& forward) {
       return forward.blocks(forward.embed(at::zeros({1, side, side, 3}, at::kByte)), 0, 2).values;

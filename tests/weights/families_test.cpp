@@ -32,7 +32,7 @@ TEST_P(Family, GivesWhatItsLibraryGives) {
   std::vector<Sample> photo{{{families() / "photo.png"}}};
   const Pictures pictures = predictor.reading(photo);
   const Array output =
-      (predictor.task().outputs() > 0 ? predictor.outputs(pictures) : predictor.features(pictures)).rows;
+      (predictor.task().rows() > 0 ? predictor.outputs(pictures) : predictor.features(pictures)).rows;
   // transformers resizes with ATen, which differs from Pillow by one level in a few pixels.
   EXPECT_TRUE(close(tensor_of(output), tensor_of(read_tensor_file(families() / "outputs.pt").tensors.at(name)), 2e-3));
 }
@@ -80,8 +80,8 @@ TEST_F(Import, ListsMissingAndSurplusTensorsTogether) {
 Arrays timm_weights() { return read_tensor_file(families() / "timm_vit/pytorch_model.bin").tensors; }
 
 void expect_weights_of(const std::string& file, const std::string& like) {
-  const Arrays expected = ModelFile(families() / like).read_weights();
-  const Arrays found = ModelFile(file).read_weights();
+  const Arrays expected = ModelFile(families() / like).read_weights(kAuto);
+  const Arrays found = ModelFile(file).read_weights(kAuto);
   ASSERT_EQ(found.size(), expected.size());
   for (const auto& [name, weight] : expected) EXPECT_TRUE(found.at(name).bytes() == weight.bytes()) << name;
 }
