@@ -32,7 +32,7 @@ TEST_P(Family, GivesWhatItsLibraryGives) {
   std::vector<Sample> photo{{{families() / "photo.png"}}};
   const Pictures pictures = predictor.reading(photo);
   const Array output =
-      (predictor.task().rows() > 0 ? predictor.outputs(pictures) : predictor.features(pictures)).rows;
+      (predictor.task().outputs() > 0 ? predictor.rows(pictures) : predictor.features(pictures)).rows;
   // transformers resizes with ATen, which differs from Pillow by one level in a few pixels.
   EXPECT_TRUE(close(tensor_of(output), tensor_of(read_tensor_file(families() / "outputs.pt").tensors.at(name)), 2e-3));
 }
