@@ -12,7 +12,11 @@ READERS = {"onnx": "model.onnx", "safetensors": "timm", "hf": "hf"}
 
 
 def probabilities(bench: Bench, model: object, paths: list[Path]) -> list[dict[str, float]]:
-    answers = bench.vit("predict", *paths, "--ckpt", model, "--precision", "fp32", "--top-k", 1000).lines
+    """Or the number, under its name."""
+    flags = ["--ckpt", model, "--precision", "fp32"]
+    if (described := bench.vit("info", *flags).result)["task"] == "regression":
+        return [{described["classes"][0]: answer["value"]} for answer in bench.vit("predict", *paths, *flags).lines]
+    answers = bench.vit("predict", *paths, *flags, "--top-k", 1000).lines
     return [{choice["label"]: choice["probability"] for choice in answer["top"]} for answer in answers]
 
 
@@ -55,6 +59,18 @@ def exports(bench: Bench) -> None:
         if not (bench.work / run).exists():  # Other sections make some of them.
             bench.vit("train", *arguments, "--out", run)
         compare(bench, title, run, photos)
+
+
+def task_exports(bench: Bench) -> None:
+    leaves = bench.data / "leaves"
+    photos = sorted((leaves / "leaf").glob("*"))[:20]
+    table(f"Largest gap on {len(photos)} leaves, with rectangular inputs", "ONNX Runtime", "timm", "transformers")
+    (bench.work / "small.yaml").write_text("model: {image_size: [32, 96], embed_dim: 64, depth: 2, num_heads: 2}")
+    for run, data in {"tags-0": ["diseases-train.csv"], "numbers-0": ["severity-train.csv", "--task=regression"]}.items():
+        for title, out, flags in [("DINOv2", run, []), ("ViT", f"small-{run}", ["--config", "small.yaml"])]:
+            if not (bench.work / out).exists():  # Section `tasks` makes some of them.
+                bench.vit("train", leaves / data[0], *data[1:], *flags, "--out", out)
+            compare(bench, f"{data[0]}, {title}", out, photos)
 
 
 def families(bench: Bench) -> None:

@@ -1,11 +1,16 @@
 """Runs an export as its library's users would, and gives each picture's probabilities by class."""
 
+import json
 import sys
 from pathlib import Path
 
 from harness import BENCH, serve
 
 Answers = dict[str, list[dict[str, float]]]
+
+
+def task_of(export: str) -> str:
+    return json.loads(Path(export, "config.json").read_text())["vit"]["data.task"]
 
 
 def with_onnx(export: str, paths: list[str]) -> Answers:
@@ -23,14 +28,16 @@ def with_safetensors(export: str, paths: list[str]) -> Answers:
     model = timm.create_model(f"local-dir:{export}", pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     with torch.no_grad():
-        rows = [model(transform(Image.open(path).convert("RGB"))[None]).softmax(1)[0].tolist() for path in paths]
+        outputs = torch.cat([model(transform(Image.open(path).convert("RGB"))[None]) for path in paths])
+    rows = {"multiclass": outputs.softmax(1), "multilabel": outputs.sigmoid(), "regression": outputs}[task_of(export)].tolist()
     return {"probabilities": [dict(zip(model.pretrained_cfg["label_names"], row, strict=True)) for row in rows]}
 
 
 def with_hf(export: str, paths: list[str]) -> Answers:
     import transformers
 
-    answers = transformers.pipeline("image-classification", export)(paths, top_k=1000)
+    function = {"multiclass": "softmax", "multilabel": "sigmoid", "regression": "none"}[task_of(export)]
+    answers = transformers.pipeline("image-classification", export)(paths, top_k=1000, function_to_apply=function)
     return {"probabilities": [{choice["label"]: choice["score"] for choice in answer} for answer in answers]}
 
 

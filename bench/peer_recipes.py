@@ -4,6 +4,7 @@ whose lists say which images to train on and to score."""
 import math
 import os
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from harness import BACKBONE, serve
+from harness import BACKBONE, require, serve
 from peer_training import Learner, read_list
 
 SIDE = 224
@@ -39,12 +40,8 @@ def has_bf16(device: str) -> bool:
     return device != "cpu" or torch.cpu._is_avx512_bf16_supported()
 
 
-def probe(run: str, classes: list[str], device: str) -> dict[str, float]:
-    """Logistic regression on standardised class tokens."""
+def class_tokens(device: str) -> Callable[[Tensor], Any]:
     import transformers
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
 
     kind = torch.bfloat16 if has_bf16(device) else torch.float32
     model = transformers.AutoModel.from_pretrained(BACKBONE, dtype=kind).to(device)
@@ -54,9 +51,44 @@ def probe(run: str, classes: list[str], device: str) -> dict[str, float]:
         batches = images.split(8 if device == "cpu" else 256)
         return torch.cat([model(standardized(b.to(device)).to(kind)).pooler_output for b in batches]).float().cpu()
 
+    return features
+
+
+def logistic_regression() -> Any:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    return make_pipeline(StandardScaler(), LogisticRegression(C=0.03, max_iter=1000))
+
+
+def probe(run: str, classes: list[str], device: str) -> dict[str, float]:
+    """Logistic regression on standardised class tokens."""
+    features = class_tokens(device)
     train, held = both_parts(run, classes)
-    head = make_pipeline(StandardScaler(), LogisticRegression(C=0.03, max_iter=1000))
-    return {"accuracy": head.fit(features(train[0]), train[1]).score(features(held[0]), held[1])}
+    return {"accuracy": logistic_regression().fit(features(train[0]), train[1]).score(features(held[0]), held[1])}
+
+
+def probe_tags_and_numbers(folder: str, device: str) -> dict[str, float]:
+    """The same for each of the leaves' tags, and ridge regression for their severity. The lists have the same rows."""
+    from sklearn.linear_model import RidgeCV
+    from sklearn.metrics import average_precision_score, mean_absolute_error
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    def columns(task: str) -> list[Any]:
+        return [np.loadtxt(f"{folder}/{task}-{part}.csv", str, delimiter=",", skiprows=1).T for part in ("train", "test")]
+
+    tags, numbers, features = columns("diseases"), columns("severity"), class_tokens(device)
+    require(all((one[0] == other[0]).all() for one, other in zip(tags, numbers, strict=True)), "the lists differ")
+    train, held = (features(torch.stack([squashed(Image.open(Path(folder, path))) for path in part[0]])) for part in tags)
+    precisions = [
+        average_precision_score(truth == "1", logistic_regression().fit(train, given).decision_function(held))
+        for given, truth in zip(tags[0][1:], tags[1][1:], strict=True)
+    ]
+    ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(0, 5, 11))).fit(train, numbers[0][1].astype(float))
+    error = mean_absolute_error(numbers[1][1].astype(float), ridge.predict(held))
+    return {"mean_average_precision": float(np.mean(precisions)), "mae": error}
 
 
 def flipped_and_shifted(images: Tensor) -> Tensor:
@@ -132,4 +164,4 @@ def in_openvino(name: str, paths: list[str]) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    serve({job.__name__: job for job in (probe, fine_tune, in_openvino)})
+    serve({job.__name__: job for job in (probe, probe_tags_and_numbers, fine_tune, in_openvino)})

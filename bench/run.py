@@ -13,6 +13,7 @@ import insight
 import machines
 import recipe
 import scale
+import tasks
 import training
 from harness import Bench
 
@@ -25,6 +26,10 @@ SECTIONS = {
     "again": recipe.again,
     "shots": recipe.shots,
     "many": recipe.many,
+    "tasks": tasks.tasks,
+    "unfamiliar": tasks.unfamiliar,
+    "rare": tasks.rare,
+    "long": tasks.long,
     "fashion": accuracy.fashion,
     "headline": honesty.headline,
     "depths": honesty.bit_depths,
@@ -39,6 +44,7 @@ SECTIONS = {
     "audit": insight.audit,
     "explain": insight.explain,
     "exports": deployment.exports,
+    "task_exports": deployment.task_exports,
     "families": deployment.families,
     "library": deployment.library,
     "device": machines.device,

@@ -8,9 +8,9 @@ preprocess:
   crop_fraction: 1
 adapt:
   enabled: true
-  head_epochs: 6
+  head_epochs: auto
   passes: auto
-  patch_share: 0.7
+  patch_share: auto
 # The rest is for the fine-tune, which --time-limit or --epochs asks for.
 augment:
   crop_scale: 0.5

@@ -155,11 +155,10 @@ Binding recalls(std::map<std::string, double>& place) {
           }};
 }
 
-Binding pass_budget(double& place) {
+/// 0 stands for `auto`.
+Binding number_or_auto(double& place, Bounds bounds) {
   return {[&] { return place == 0 ? Json("auto") : Json(place); },
-          [&](const Json& value) {
-            place = is_word(value, "auto") ? 0 : number_of(value, {1, kHuge, "a number of at least 1, or auto"});
-          }};
+          [&, bounds](const Json& value) { place = is_word(value, "auto") ? 0 : number_of(value, bounds); }};
 }
 
 Binding flip_chance(AugmentSettings& place) {
@@ -389,7 +388,7 @@ void declare(Table& t, TrainSettings& s) {
 void declare(Table& t, AdaptSettings& s) {
   t.section("adapt", Role::recipe);
   t.add("enabled", flag(s.enabled), "Fit a head on frozen features first, and keep a fine-tune only if it is better");
-  t.add("passes", pass_budget(s.passes),
+  t.add("passes", number_or_auto(s.passes, {1, kHuge, "a number of at least 1, or auto"}),
         "Budget in frozen passes of at most 256 patches, when there is no time limit and `train.epochs` is `auto`. "
         "`auto` is 1 on a CPU and 60 on a GPU");
   t.add("blocks", whole_or_auto(s.blocks, 0), "How many of the last blocks to fine-tune");
@@ -397,10 +396,9 @@ void declare(Table& t, AdaptSettings& s) {
         "Cross-validated accuracy above which no fine-tune is tried, unless `train.epochs` is given");
   t.add("reuse_activations", flag(s.reuse_activations),
         "Run the frozen blocks once rather than every epoch, which rules out augmentation");
-  t.add("patch_share", number(s.patch_share, kUpToOne),
-        "With reused activations, each step sees this share of an image's patches, but at least 64, mostly from one "
-        "region");
-  t.add("head_epochs", whole(s.head_epochs, 0), "Epochs for which the last block is trained as part of the head");
+  t.add("patch_share", number_or_auto(s.patch_share, {0.01, 1, "a number from 0.01 to 1, or auto"}),
+        "With reused activations, each step sees this share of an image's patches, mostly from one region; in a fine-tune at least 64. `auto` is 1, or 0.4 with many classes");
+  t.add("head_epochs", whole_or_auto(s.head_epochs, 0), "Epochs for which the last block is trained as part of the head. `auto` is 6, or 18 with many classes");
   t.add("head_lr", number(s.head_lr, kNotNegative), "Peak learning rate of those epochs");
   t.add("survey_size", size_or_auto(s.survey_size),
         "Image size of the first frozen pass, which finds the bursts and starts the search for `model.image_size`");

@@ -186,8 +186,8 @@ struct AdaptSettings {
   AutoOr blocks = kAuto;
   double good_enough = 0.98;
   bool reuse_activations = true;
-  double patch_share = 1;
-  int64_t head_epochs = 0;
+  double patch_share = 1;  ///< 0 for `auto`.
+  AutoOr head_epochs = 0;
   double head_lr = 1e-3;
   SizeOrAuto survey_size = kAuto;
   Seconds max_latency;

@@ -280,7 +280,7 @@ void deal_rows(LocatedList list, const std::function<std::optional<Split>(const 
     ListRow& row = list.rows[i];
     Part& part = parts[row.split ? row.split : split_of(list.files[i])];
     if (part.origin.empty()) {
-      part = {.origin = list.path, .from_list = true, .has_groups = list.has_groups, .label_title = list.label_title, .label_columns = list.label_columns, .labels_come_split = list.labels_come_split};
+      part = {.origin = list.path, .from_list = true, .has_groups = list.has_groups, .label_title = list.label_title, .label_columns = list.label_columns};
       part.samples.reserve(list.rows.size() - i);
     }
     if (row.label.empty()) {

@@ -38,19 +38,23 @@ std::string cell_of(const json& value) {
 json flattened(json record) {
   if (!record.contains("data") || !record["data"].is_object()) return record;
   std::set<std::string> choices;
+  bool is_annotated = false;
   for (const json& annotation : record.value("annotations", json::array())) {
     if (annotation.value("was_cancelled", false)) continue;
+    is_annotated = true;
     for (const json& result : annotation.value("result", json::array())) {
       for (const json& choice : result.value("/value/choices"_json_pointer, json::array()))
         choices.insert(cell_of(choice));
     }
   }
-  record["data"]["label"] = choices;
+  record["data"]["label"] = is_annotated ? json(choices) : json();
   return record["data"];
 }
 
 class Table {
  public:
+  explicit Table(bool for_tags) : for_tags_(for_tags) {}
+
   void add(const json& record) {
     if (!record.is_object()) fail("expected a JSON object for each image");
     std::vector<std::string> cells;
@@ -60,6 +64,8 @@ class Table {
       if (column == titles_.size()) titles_.push_back(key);
       cells.resize(std::max(cells.size(), column + 1));
       cells[column] = cell_of(value);
+      const bool is_whole = value.is_array() || value == "";
+      if (for_tags_ && is_whole) cells[column].insert(0, 1, kValueSeparator);
     }
     rows_ += line_of(cells);
   }
@@ -75,6 +81,7 @@ class Table {
 
   std::vector<std::string> titles_;
   std::string rows_;
+  bool for_tags_;
 };
 
 }  // namespace
@@ -85,8 +92,8 @@ bool is_json_list(std::string_view text) {
   return text.starts_with('{') && trim(text.substr(1)).starts_with('"');
 }
 
-std::string table_of_json(std::string_view text) {
-  Table table;
+std::string table_of_json(std::string_view text, bool for_tags) {
+  Table table(for_tags);
   size_t number = 0;
   try {
     if (trim(text).starts_with('[')) {

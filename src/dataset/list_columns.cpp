@@ -28,10 +28,22 @@ bool all_cells(std::span<const Cells> rows, size_t column, const Test& test) {
 bool is_set(const std::string& cell) { return parse_number(cell) == 1 || lowercase(cell) == "true"; }
 bool is_flag(const std::string& cell) { return is_set(cell) || parse_number(cell) == 0 || lowercase(cell) == "false"; }
 
-/// A row may be left blank, but a column of nothing else says nothing.
-bool holds_flags(std::span<const Cells> rows, size_t column) {
-  return all_cells(rows, column, [](const std::string& cell) { return cell.empty() || is_flag(cell); }) &&
-         !all_cells(rows, column, std::mem_fn(&std::string::empty));
+bool is_blank(std::span<const Cells> rows, size_t column) { return all_cells(rows, column, std::mem_fn(&std::string::empty)); }
+
+/// People who fill in a sheet by hand leave out the zeros.
+bool omits_zeros(std::span<const Cells> rows, std::span<const size_t> columns) {
+  return std::ranges::all_of(columns, [&](size_t column) {
+    return all_cells(rows, column, [](const std::string& cell) { return cell.empty() || is_set(cell); });
+  });
+}
+
+/// A row may be left blank. A whole column may only where zeros are left out, as others show.
+bool hold_flags(std::span<const Cells> rows, std::span<const size_t> columns) {
+  const auto filled = std::ranges::count_if(columns, [&](size_t column) { return !is_blank(rows, column); });
+  if (filled > 1 && omits_zeros(rows, columns)) return true;
+  return filled == std::ssize(columns) && std::ranges::all_of(columns, [&](size_t column) {
+    return all_cells(rows, column, [](const std::string& cell) { return cell.empty() || is_flag(cell); });
+  });
 }
 
 bool mentions_label(std::string_view title) {
@@ -109,14 +121,14 @@ void Columns::choose_label(std::span<const Cells> rows, const DataSettings& sett
   std::vector<size_t> candidates;
   for (size_t column = 0; column < count_; ++column) {
     const bool row_number = !header_.empty() && (title(column).empty() || title(column).starts_with("Unnamed: "));
-    const bool blank = header_.empty() && all_cells(rows, column, std::mem_fn(&std::string::empty));
+    const bool blank = header_.empty() && is_blank(rows, column);
     if (column != path && column != group && column != split && !row_number && !blank) candidates.push_back(column);
   }
   if (candidates.empty()) return;
   const bool may_be_flags = candidates.size() > 1 ? task_ != TaskKind::regression : task_ == TaskKind::multilabel;
-  if (may_be_flags && !header_.empty() &&
-      std::ranges::all_of(candidates, [&](size_t column) { return holds_flags(rows, column); })) {
+  if (may_be_flags && (!header_.empty() || task_ == TaskKind::multilabel) && hold_flags(rows, candidates)) {
     flags_ = candidates;
+    omits_zeros_ = omits_zeros(rows, flags_);
     return;
   }
   if (candidates.size() == 1) {
@@ -147,17 +159,19 @@ void Columns::take_named_columns(std::span<const Cells> rows, std::vector<std::s
   }
   if (flags_.size() > 1 && task_ == TaskKind::regression)
     fail<UsageError>("data.label_column names several columns, but regression learns one number");
-  if (flags_.size() > 1 || (task_ == TaskKind::multilabel && holds_flags(rows, flags_[0]))) return;
+  omits_zeros_ = omits_zeros(rows, flags_);
+  if (flags_.size() > 1 || (task_ == TaskKind::multilabel && hold_flags(rows, flags_))) return;
   label_ = flags_[0];
   flags_.clear();
 }
 
 std::string Columns::label_of(const Cells& row) const {
   const std::string none{kValueSeparator};
-  if (label_) return row[*label_].empty() && task_ == TaskKind::multilabel ? none : row[*label_];
-  if (std::ranges::all_of(flags_, [&](size_t column) { return row[column].empty(); })) return "";
+  if (label_) return row[*label_];
+  if (!omits_zeros_ && std::ranges::all_of(flags_, [&](size_t column) { return row[column].empty(); })) return "";
   std::vector<std::string> names;
   for (const size_t column : flags_) {
+    if (omits_zeros_ && row[column].empty()) continue;
     if (!is_flag(row[column])) fail("the column {} has `{}`, where 0 or 1 is expected", flag_name(column), row[column]);
     if (is_set(row[column])) names.push_back(flag_name(column));
   }

@@ -56,6 +56,7 @@ class Columns {
   std::optional<size_t> label_;
   std::vector<size_t> flags_;
   std::optional<TaskKind> task_;
+  bool omits_zeros_ = false;
   bool declared_ = false;
 };
 

@@ -104,7 +104,7 @@ class Parser {
 
   size_t line() const { return reader_.line(); }
 
-  List run() {
+  List run(bool blank_is_no_tags) {
     List list{.first_rows = reader_.peek(kProbeRows), .has_header = !header_.empty()};
     std::erase(list.first_rows, header_);
     if (list.first_rows.empty()) return list;
@@ -115,14 +115,14 @@ class Parser {
       if (use_ == ListUse::glance && list.rows.size() == kProbeRows) break;
       if (*cells == header_) continue;  // Lists that were joined together.
       tidy(*cells);
-      list.rows.push_back(row_of(*cells, columns));
+      ListRow& row = list.rows.emplace_back(row_of(*cells, columns));
+      if (blank_is_no_tags && row.label.empty() && !columns.has_flags()) row.label = {kValueSeparator};
     }
     clear_missing_values(list.rows, labels_);
     const auto has_label = [](const ListRow& row) { return row.label.find_first_not_of(kValueSeparator) != std::string::npos; };
     list.has_labels = std::ranges::any_of(list.rows, has_label);
     list.label_title = columns.label_title();
     list.label_columns = columns.label_columns();
-    list.labels_come_split = !list.label_columns.empty();
     list.label_is_declared = columns.label_is_declared();
     list.has_groups = columns.group.has_value();
     return list;
@@ -140,6 +140,7 @@ class Parser {
     }
     cells.resize(columns.count());
     ListRow row{.group = columns.group ? cells[*columns.group] : ""};
+    std::erase(row.group, kValueSeparator);
     if (columns.has_label()) {
       const auto [entry, is_new] = labels_.try_emplace(columns.label_of(cells));
       if (is_new) entry->second = plain_label(entry->first);
@@ -176,16 +177,14 @@ std::string list_text(std::string bytes, const DataSettings& settings) {
 List parse_list(std::string_view text, const std::string& name, const DataSettings& settings, ListUse use,
                 const FindsImage& finds) {
   const bool is_json = is_json_list(text);
-  const std::string table = is_json ? with_error_prefix(name, [&] { return table_of_json(text); }) : "";
+  const std::string table = is_json ? with_error_prefix(name, [&] { return table_of_json(text, settings.task == TaskKind::multilabel); }) : "";
   Parser parser(is_json ? table : text, is_json ? '\t' : find_separator(text, finds), settings, use, finds);
   const auto place = [&] {
     return is_json && parser.line() > 1 ? fmt::format("{}: record {}", name, parser.line() - 1)
                                         : fmt::format("{}:{}", name, std::max<size_t>(1, parser.line()));
   };
   try {
-    List list = parser.run();
-    list.labels_come_split |= is_json;
-    return list;
+    return parser.run(/*blank_is_no_tags=*/!is_json && settings.task == TaskKind::multilabel);
   } catch (const UsageError& error) {
     fail<UsageError>("{}: {}", place(), error.what());
   } catch (const Error& error) {

@@ -37,7 +37,6 @@ struct Part {
   std::vector<ClassName> class_names;  ///< What the data calls its numbered classes, if it says.
   std::string label_title;                 ///< Of a list's one label column.
   std::vector<std::string> label_columns;  ///< The titles of a list's columns of 0 and 1.
-  bool labels_come_split = false;          ///< Nothing but kValueSeparator parts their tags.
 };
 
 /// The distinct ones.

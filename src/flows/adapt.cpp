@@ -83,7 +83,9 @@ TrainResult adapt(const Problem& problem, const InputPlan& input, RunWriter& wri
   const Run run{plan, problem.data, problem.objective, problem.context, problem.resumed_from, writer};
   bool fine_tuned = false;
   if (should_fine_tune(problem, plan, probed.choice)) {
+    chosen.frozen().forget_tokens();  // The fine-tune needs the room.
     fine_tuned = fine_tune(run, head.baseline(), chosen.model(), outcome);
+    if (!fine_tuned) chosen.recall_tokens(probed.samples);
   }
   if (!fine_tuned) head.finish(outcome);
   return conclude(run, chosen.model(), chosen.images(), std::move(outcome));

@@ -8,7 +8,7 @@ namespace {
 
 /// The last block learns from as many images as have their tokens in this much. It is not `data.cache_mb`, which must
 /// not change a result.
-constexpr int64_t kMostTokenBytes = int64_t{1536} << 20;
+constexpr int64_t kMostTokenBytes = int64_t{2048} << 20;
 
 /// Decoded images are needed only from their reading to the first pass, and decoding one again costs a tenth of that.
 constexpr int64_t kMostImageBytes = int64_t{256} << 20;
@@ -32,8 +32,16 @@ std::span<const Sample> Candidate::to_tune_on(std::span<const Sample> samples) c
 }
 
 Tensor Candidate::features_and_tokens(std::span<const Sample> samples, const std::string& stage) {
+  return frozen_.features(samples, room_for(samples), stage);
+}
+
+void Candidate::recall_tokens(std::span<const Sample> samples) {
+  frozen_.keep_tokens(samples.first(room_for(samples).in_memory), "Frozen blocks");
+}
+
+FrozenBlocks::Room Candidate::room_for(std::span<const Sample> samples) const {
   const int64_t wanted = std::ssize(to_tune_on(samples));
-  return frozen_.features(samples, {std::min(wanted, token_room_ / token_bytes_), wanted}, stage);
+  return {std::min(wanted, token_room_ / token_bytes_), wanted};
 }
 
 std::unique_ptr<Candidate> survey_candidate(Settings settings, const std::optional<Checkpoint>& pretrained,

@@ -30,7 +30,12 @@ class Candidate {
   /// [samples, features], with the tokens kept that the last block would be trained on.
   Tensor features_and_tokens(std::span<const Sample> samples, const std::string& stage = "Frozen pass");
 
+  /// Those tokens alone.
+  void recall_tokens(std::span<const Sample> samples);
+
  private:
+  FrozenBlocks::Room room_for(std::span<const Sample> samples) const;
+
   Settings settings_;
   int64_t token_bytes_;
   int64_t token_room_;

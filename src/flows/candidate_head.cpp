@@ -51,6 +51,7 @@ void CandidateHead::finish(Outcome& outcome) {
   FrozenBlocks& frozen = probed_->candidate->frozen();
   if (linear_) {
     outcome.held_out = probed_->out_of_fold;
+    outcome.calibration = probed_->calibration(problem_->objective);
     outcome.familiarity = fit_familiarity(probed_->features, probed_->samples);
   } else {
     outcome.held_out = needs_predictions(*settings_) ? predict_out_of_fold() : HeldOut();

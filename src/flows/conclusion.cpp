@@ -14,7 +14,7 @@ void calibrate(const Run& run, Outcome& outcome, TrainResult& result) {
   const Task& task = *run.data.task;
   const auto& [samples, outputs] = outcome.held_out;
   const Array rows = samples.empty() ? Array() : array_of(outputs);
-  if (!samples.empty()) outcome.calibration = run.objective.calibrate(outputs, run.objective.targets_of(samples));
+  if (samples.size() >= kFewestHeldOut) outcome.calibration = run.objective.calibrate(outputs, run.objective.targets_of(samples));
   task.finish_calibration(rows, samples, outcome.calibration);
   result.thresholds = set_thresholds(task, run.plan.settings.train.recall, rows, samples, outcome.calibration, run.context.log);
 }

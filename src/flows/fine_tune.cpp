@@ -12,13 +12,6 @@ namespace {
 /// A fine-tune that leaves less than this share of the baseline's error would probably gain more with more time.
 constexpr double kLargeGain = 0.95;
 
-/// A checkpoint of format 1 may say that the fine-tune had passed part of the way through, and was then calibrated and
-/// given the held-out images to learn as well.
-std::optional<double> temperature_of_early_pass(const std::optional<Checkpoint>& saved) {
-  if (!saved || !saved->resume.values.value("judged", false)) return std::nullopt;
-  return saved->resume.values.at("temperature").get<double>();
-}
-
 /// As a share of the baseline's.
 double error_left(const Run& run, const HeldOut& baseline, const Tensor& tuned_outputs) {
   const Objective& objective = run.objective;
@@ -33,6 +26,29 @@ double error_left(const Run& run, const HeldOut& baseline, const Tensor& tuned_o
   run.context.log.info("On the held-out images: the head alone {:.1f}% (error {:.4f}), fine-tuned {:.1f}% ({:.4f})",
                        percent_of(baseline.outputs), before, percent_of(tuned_outputs), after);
   return after / before;
+}
+
+/// A fine-tune that began in format 1 was validated part of the way through. If it passed then, it kept the temperature
+/// of that moment, which this returns, and learned the held-out images too.
+std::optional<double> pass_as_in_format_one(const Run& run, const HeldOut& baseline, Training& training) {
+  constexpr auto kPassed = "judged";
+  constexpr auto kTried = "asked_early";
+  constexpr auto kTemperature = "temperature";
+  if (!run.resumed_from || !run.resumed_from->resume.values.contains(kPassed)) return std::nullopt;
+  const Json& saved = run.resumed_from->resume.values;
+  Json state{{kPassed, saved.at(kPassed)}, {kTried, saved.value(kTried, false)}, {kTemperature, saved.at(kTemperature)}};
+  training.keep_in_checkpoints(state);
+  if (state[kPassed] == false && state[kTried] == false && run.plan.settings.train.patience == 0) {
+    training.run_to(kValidateAt);
+    if (training.finished()) return std::nullopt;
+    const Tensor outputs = training.held_out_outputs();
+    state = {{kPassed, error_left(run, baseline, outputs) < 1}, {kTried, true},
+             {kTemperature, run.objective.calibrate(outputs, run.objective.targets_of(baseline.samples)).temperature}};
+    training.keep_in_checkpoints(state);
+  }
+  if (state[kPassed] == false) return std::nullopt;
+  training.release_held_out();
+  return state[kTemperature].get<double>();
 }
 
 std::optional<Familiarity> familiarity_of(const Model& model, const Loader& loader, std::span<const Sample> all,
@@ -52,9 +68,8 @@ bool train_from(const Run& run, const Baseline& baseline, Model& model, const Lo
   model.restore(baseline.weights);
   log.info("Fine-tuning the last {} of {} blocks; {} images are held out to validate it", *settings.adapt.blocks,
            settings.model.depth, held_out.size());
-  const std::optional<double> passed_early = temperature_of_early_pass(run.resumed_from);
-  Training training(run, model, loader, passed_early ? held_out.first(0) : held_out, outcome.observations.history);
-  if (passed_early) training.keep_in_checkpoints({{"judged", true}, {"temperature", *passed_early}});
+  Training training(run, model, loader, held_out, outcome.observations.history);
+  const std::optional<double> passed_early = pass_as_in_format_one(run, baseline.held_out, training);
   Outcome tuned = training.finish();
   outcome.observations = std::move(tuned.observations);
   outcome.steps = tuned.steps;

@@ -23,6 +23,10 @@ Tensor Probed::features_of(std::span<const Sample> part) const {
   return features.index_select(0, at::tensor(rows, at::kLong));
 }
 
+Calibration Probed::calibration(const Objective& objective) const {
+  return out_of_fold.samples.empty() ? Calibration() : objective.calibrate(out_of_fold.outputs, objective.targets_of(out_of_fold.samples));
+}
+
 LinearHead Probed::fit(const Objective& objective, std::span<const Sample> part) const {
   return fit_linear_head(objective, {objective, features_of(part), part}, candidate->settings().train.balance_classes, choice.penalty);
 }
@@ -43,7 +47,7 @@ HeadTraining::HeadTraining(const Problem& problem, const Probed& probed, const L
       model_(&with_head(probed.candidate->model(), start, problem.objective.head_scale() / probed.choice.temperature)),
       held_out_(held_out),
       settings_(plan_head(probed.candidate->settings())),
-      tokens_(probed.candidate->frozen(), patches_for_head(model_->architecture().layout()), settings_),
+      tokens_(probed.candidate->frozen(), patches_for_head(probed.candidate->settings()), settings_),
       sampler_(probed.candidate->to_tune_on(probed.samples), settings_),
       loop_(*model_, problem.objective, settings_,
             probed.candidate->settings().train.micro_batch.value_or(*settings_.batch_size), problem.context),

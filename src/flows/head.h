@@ -20,6 +20,8 @@ struct Probed {
 
   /// `part` has some of the samples.
   Tensor features_of(std::span<const Sample> part) const;
+  /// Of a linear head.
+  Calibration calibration(const Objective& objective) const;
   LinearHead fit(const Objective& objective, std::span<const Sample> part) const;
 };
 

@@ -15,9 +15,8 @@ namespace {
 constexpr double kGainForNextSize = 0.03;
 /// A smaller size counts as as good if it loses less than this.
 constexpr double kNegligibleLoss = 0.005;
-/// A head for so many outputs reads fine directions, which do not carry over to another size: a trial then sees a
-/// fraction of the gain, amid much noise. But so many classes are alike, and each size leaves this share of the error.
-constexpr int64_t kManyOutputs = 25;
+/// A head for many outputs reads fine directions, which do not carry over to another size: a trial then sees a fraction
+/// of the gain, amid much noise. Each size is taken to leave this share of the error instead.
 constexpr double kErrorLeftByNextSize = 0.75;
 /// The sample doubles from the first to the last while the answer is in doubt.
 constexpr int64_t kFirstSample = 64;

@@ -157,7 +157,7 @@ bool needs_predictions(const Settings& settings) {
 
 bool trains_last_block(const Settings& settings) {
   const bool all_frozen = settings.adapt.blocks == 0 || settings.train.freeze_blocks >= settings.model.depth;
-  return settings.adapt.head_epochs > 0 && settings.train.epochs != 0 && !all_frozen;
+  return settings.adapt.head_epochs != 0 && settings.train.epochs != 0 && !all_frozen;
 }
 
 /// The optimum is flat: half or twice any of these changes the score by less than chance does.
@@ -175,9 +175,17 @@ TrainSettings plan_head(const Settings& settings) {
           .seed = settings.train.seed};
 }
 
-int64_t patches_for_head(const Layout& layout) {
-  constexpr double kShare = 0.7;
-  return std::llround(kShare * static_cast<double>(layout.patches));
+int64_t patches_for_head(const Settings& settings) {
+  return std::max(1LL, std::llround(settings.adapt.patch_share * static_cast<double>(layout_of(settings.model).patches)));
+}
+
+/// Where classes are few, one may hang on a spot that a view would miss. Many alike ones are learned by heart from whole
+/// pictures, and from views they go on gaining for longer.
+void plan_views(Settings& settings, int64_t outputs) {
+  const bool many_classes = settings.data.task == TaskKind::multiclass && outputs >= kManyOutputs;
+  AdaptSettings& adapt = settings.adapt;
+  if (adapt.patch_share == 0) adapt.patch_share = many_classes ? 0.4 : 1;
+  if (adapt.head_epochs == kAuto) adapt.head_epochs = many_classes ? 18 : 6;
 }
 
 double plan_train_share(const Settings& settings, const Situation& situation) {

@@ -13,6 +13,9 @@ namespace vit {
 /// Patches along a side: what most ViTs are trained with, and what the adaptation's budget counts in.
 constexpr int64_t kUsualGrid = 16;
 
+/// So many classes are alike, and are told apart by fine detail.
+constexpr int64_t kManyOutputs = 25;
+
 /// Fewer could not tell two models apart, or calibrate one.
 constexpr size_t kFewestHeldOut = 20;
 
@@ -60,7 +63,9 @@ bool leaves_little_to_gain(const HeadChoice& choice, const Settings& settings);
 bool trains_last_block(const Settings& settings);
 /// How that block is trained, and how many of an image's patches each step shows it.
 TrainSettings plan_head(const Settings& settings);
-int64_t patches_for_head(const Layout& layout);
+int64_t patches_for_head(const Settings& settings);
+/// Settles `adapt.patch_share` and `adapt.head_epochs`.
+void plan_views(Settings& settings, int64_t outputs);
 
 /// What a plan is made for.
 struct Situation {

@@ -17,6 +17,7 @@ SizeTrial::SizeTrial(const Problem& problem, const Probed& surveyed)
     : problem_(&problem),
       surveyed_(&surveyed),
       targets_(problem.objective.targets_of(surveyed.samples)),
+      calibration_(surveyed.calibration(problem.objective)),
       importance_(problem.objective.importance(surveyed.samples, surveyed.samples)),
       heads_(kFolds) {
   const std::span<const Sample> samples = surveyed.samples;
@@ -69,7 +70,7 @@ Tensor SizeTrial::errors_of(const Tensor& features, const Tensor& rows) const {
   Tensor outputs = heads_[0].outputs(features);
   for (int64_t fold = 1; fold < kFolds; ++fold)
     outputs = at::where(folds == fold, heads_[fold].outputs(features), outputs);
-  return problem_->objective.errors(outputs, targets_.index_select(0, rows), {surveyed_->choice.temperature}) * importance_.index_select(0, rows);
+  return problem_->objective.errors(outputs, targets_.index_select(0, rows), calibration_) * importance_.index_select(0, rows);
 }
 
 }  // namespace vit

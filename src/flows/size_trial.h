@@ -30,6 +30,7 @@ class SizeTrial {
   const Problem* problem_;
   const Probed* surveyed_;
   Tensor targets_;
+  Calibration calibration_;
   Tensor importance_;  // [samples], as is the next.
   Tensor folds_;
   std::vector<LinearHead> heads_;

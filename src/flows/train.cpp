@@ -50,6 +50,7 @@ TrainResult train_in(const fs::path& path, const RunFolder* folder, Config confi
   std::optional<Checkpoint> pretrained = open_pretrained(config, context);
   const std::optional<Checkpoint> saved = find_resume_point(path, config, context);
   plan_pixels(config.settings, data, saved.has_value(), context.log);
+  plan_views(config.settings, data.task->outputs());
   const auto objective = make_objective(data.task->kind(), data.task->outputs());
   const Problem problem{data, *objective, pretrained, saved, context};
   const InputPlan input = planned_input(config.settings, problem);

@@ -30,13 +30,19 @@ Training::Training(const Run& run, Model& model, const Loader& loader, std::span
   if (run.resumed_from) restore(*run.resumed_from);
 }
 
+void Training::run_to(double share) {
+  while (!finished() && static_cast<double>(loop_.step()) < share * static_cast<double>(steps_.total())) take_step();
+}
+
 bool Training::finished() const {
   const bool cut_short = settings_->max_steps > 0 && loop_.step() >= settings_->max_steps;
   return loop_.step() >= steps_.total() || cut_short || early_stopping_.has_given_up();
 }
 
+Tensor Training::held_out_outputs() const { return loader_->outputs(loop_.kept_model(), held_out_); }
+
 Outcome Training::finish() {
-  while (!finished()) take_step();
+  run_to(1);
   if (!early_stopping_.best_weights().empty()) {
     model_->assign(early_stopping_.best_weights());
   } else if (&loop_.kept_model() != model_) {
@@ -155,8 +161,7 @@ Outcome train_plainly(const Run& run, Model& model, ImageLoader& loader) {
   if (run.plan.epochs == 0) run.context.log.warn("with 0 epochs, the model is saved untrained");
   loader.keep_on_gpu(run.data.train);
   Outcome outcome = Training(run, model, loader, held_out).finish();
-  if (held_out.size() >= (needs_predictions(settings) ? 1 : kFewestHeldOut))
-    outcome.held_out = {held_out, loader.outputs(model, held_out)};
+  if (!held_out.empty()) outcome.held_out = {held_out, loader.outputs(model, held_out)};
   return outcome;
 }
 

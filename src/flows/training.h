@@ -22,7 +22,7 @@ struct Run {
 /// What a flow leaves beside the model's weights.
 struct Outcome {
   HeldOut held_out;  ///< To calibrate by: from the model, or from others like it.
-  Calibration calibration;  ///< For want of those.
+  Calibration calibration;  ///< Where those are too few.
   std::optional<Familiarity> familiarity;
   Observations observations;
   int64_t steps = 0;
@@ -39,6 +39,16 @@ class Training {
   /// `held_out` are training images to pass over; early stopping watches them. The references must outlive it.
   Training(const Run& run, Model& model, const Loader& loader, std::span<const Sample> held_out, History history = {});
 
+  /// Until that share of the steps has been taken, or the run ends.
+  void run_to(double share);
+  bool finished() const;
+
+  /// Of the latest weights, or their average.
+  Tensor held_out_outputs() const;
+
+  /// From now on those images are trained on as well.
+  void release_held_out() { sampler_.hold_out({}); }
+
   /// The flow's own state, to be saved in every checkpoint beside the rest.
   void keep_in_checkpoints(Json values) { flow_state_ = std::move(values); }
 
@@ -46,7 +56,6 @@ class Training {
   Outcome finish();
 
  private:
-  bool finished() const;
   void take_step();
   double epochs_done() const;
   void log_figures();

@@ -1,6 +1,8 @@
 #include "task/tag_labels.h"
 
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -15,22 +17,37 @@ using Tags = std::vector<std::string>;
 /// In the order in which they win: a tag may hold the later ones.
 constexpr std::array kSeparators{kValueSeparator, kTagSeparator, '|', ',', ' '};
 
-/// A data frame writes a list as `['cat', 'dog']`.
-bool is_bracketed(std::string_view label) { return label.starts_with('[') && label.ends_with(']'); }
+/// A data frame writes a list as `['cat', 'dog']`, `['cat' 'dog']`, `('cat', 'dog')` or `[0 3]`.
+bool is_bracketed(std::string_view label) {
+  const bool starts_quoted = label.find_first_of("({") == 0 && label.find_first_of("'\"") == 1;
+  return (label.starts_with('[') && label.ends_with(']')) || (starts_quoted && label.find_last_of(")}") == label.size() - 1);
+}
+
+Tags quoted_words(std::string_view text) {
+  Tags words;
+  for (size_t open = text.find_first_of("'\""); open != std::string_view::npos;) {
+    const size_t close = std::min(text.find(text[open], open + 1), text.size());
+    words.emplace_back(text.substr(open + 1, close - open - 1));
+    open = text.find_first_of("'\"", close + 1);
+  }
+  return words;
+}
 
 Tags split_label(std::string_view label, char separator) {
-  const bool bracketed = is_bracketed(label);
+  if (is_bracketed(label)) {
+    label = label.substr(1, label.size() - 2);
+    if (Tags words = quoted_words(label); !words.empty()) return words;
+    separator = label.contains(',') ? ',' : ' ';
+  }
   Tags tags;
-  for (const std::string& word : bracketed ? split(label.substr(1, label.size() - 2), ',') : split(label, separator)) {
-    std::string_view tag = trim(word);
-    if (bracketed && tag.size() > 1 && tag.find_first_of("'\"") == 0) tag = tag.substr(1, tag.size() - 2);
-    if (!tag.empty() && tag != std::string{kValueSeparator}) tags.emplace_back(tag);
+  for (const std::string& word : split(label, separator)) {
+    if (const std::string_view tag = trim(word); !tag.empty() && tag != std::string{kValueSeparator}) tags.emplace_back(tag);
   }
   return tags;
 }
 
 /// By label. One separator serves the whole list, and a label that is a known tag is never split.
-std::map<std::string, Tags> read_tags(const Part& part, const std::set<std::string>& known) {
+std::map<std::string, Tags> split_labels(const Part& part, const std::set<std::string>& known) {
   const std::set<std::string> labels = labels_in(part);
   const auto occurs = [&](char separator) {
     return std::ranges::any_of(labels, [&](const std::string& label) {
@@ -38,11 +55,35 @@ std::map<std::string, Tags> read_tags(const Part& part, const std::set<std::stri
     });
   };
   const auto* found = std::ranges::find_if(kSeparators, occurs);
-  const bool comes_split = !part.from_list || part.labels_come_split || found == kSeparators.end();
+  const bool comes_split = !part.from_list || !part.label_columns.empty() || found == kSeparators.end();
   std::map<std::string, Tags> tags;
   for (const std::string& label : labels)
     tags[label] = known.contains(label) ? Tags{label} : split_label(label, comes_split ? kValueSeparator : *found);
   return tags;
+}
+
+/// How many tags there are, if each label has a 0 or a 1 for every one, as in `0,1,1`. Otherwise 0.
+size_t length_of_vectors(const std::map<std::string, Tags>& labels) {
+  const size_t length = labels.begin()->second.size();
+  const auto is_vector = [&](const Tags& items) {
+    const auto is_flag = [](const std::string& item) { return parse_number(item) == 0 || parse_number(item) == 1; };
+    return items.size() == length && std::ranges::all_of(items, is_flag);
+  };
+  return length > 1 && std::ranges::all_of(labels | std::views::values, is_vector) ? length : 0;
+}
+
+std::map<std::string, Tags> read_tags(const Part& part, const Classes& classes) {
+  std::map<std::string, Tags> labels = split_labels(part, classes.spellings());
+  const size_t length = part.label_columns.empty() ? length_of_vectors(labels) : 0;
+  if (length == 0) return labels;
+  if (length != classes.names.size())
+    fail("{}: its labels have a 0 or a 1 for {} tags, but there are {}", part.origin, length, classes.names.size());
+  for (Tags& tags : labels | std::views::values) {
+    for (const auto& [index, flag] : std::views::enumerate(std::exchange(tags, {}))) {
+      if (parse_number(flag) == 1) tags.push_back(classes.names[index]);
+    }
+  }
+  return labels;
 }
 
 bool reads_as_tags(const std::set<std::string>& labels, char separator) {
@@ -59,7 +100,8 @@ bool reads_as_tags(const std::set<std::string>& labels, char separator) {
   // Names of classes share words too, as in `red apple` and `red pepper`, but not these marks.
   const bool is_mark = separator != ' ' && separator != ',';
   if (is_mark && std::ranges::any_of(uses, [](const auto& entry) { return entry.second > 1; })) return true;
-  return 10 * made_of_others >= labels.size() || (labels.size() > uses.size() && lengths.size() > 1);
+  // So do `ace of spades` and `joker`, but their labels are not of so many lengths.
+  return 10 * made_of_others >= labels.size() || (labels.size() > uses.size() && lengths.size() > 2);
 }
 
 }  // namespace
@@ -69,7 +111,10 @@ Classes learn_tags(Part& part, const DataSettings& settings) {
   if (classes.names.empty()) classes.names = part.label_columns;
   if (classes.names.empty()) {
     std::set<std::string> all;
-    for (const auto& [label, tags] : read_tags(part, {})) all.insert_range(tags);
+    const std::map<std::string, Tags> labels = split_labels(part, {});
+    for (const auto& [label, tags] : labels) all.insert_range(tags);
+    if (const size_t length = length_of_vectors(labels); length > 0)
+      all = std::views::iota(size_t{0}, length) | std::views::transform([](size_t i) { return std::to_string(i); }) | std::ranges::to<std::set>();
     classes.names.assign_range(all);
     std::ranges::sort(classes.names, natural_less);
     refuse_mixed_case(classes.names, part.origin);
@@ -98,7 +143,7 @@ void assign_tags(Part& part, const Classes& classes) {
   if (!part.label_columns.empty() && !without_column.empty())
     fail("{}: it has no column for {}", part.origin, first_few(without_column));
 
-  const std::map<std::string, Tags> tags = read_tags(part, classes.spellings());
+  const std::map<std::string, Tags> tags = read_tags(part, classes);
   std::vector<int64_t> images(classes.names.size());
   for (Sample& sample : part.samples) {
     sample.target.assign(images.size(), 0);

@@ -16,7 +16,7 @@ constexpr double kShrinkage = 0.1;
 /// Of the held-out images, this share is familiar. A few among any training images are strays.
 constexpr double kFamiliarShare = 0.99;
 /// The threshold is this much further out, since new photos vary more than those of one collection do.
-constexpr double kAllowance = 1.05;
+constexpr double kAllowance = 1.1;
 
 /// Distances from one Gaussian.
 struct Whitener {

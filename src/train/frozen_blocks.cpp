@@ -149,13 +149,14 @@ Tensor FrozenBlocks::rough_rows(const Model& trained, std::span<const Sample> sa
 
 Tensor FrozenBlocks::exact_outputs(std::span<const Sample> samples) {
   const int64_t bytes = std::ssize(samples) * token_bytes(model_->architecture().settings, Precision::fp32);
-  if (!kept_exact_tokens_.is_kept() || bytes > kMostExactBytes) return images_->outputs(*model_, samples);
+  CacheTable& kept = type_ == at::kFloat ? kept_tokens_ : kept_exact_tokens_;
+  if (!kept.is_kept() || bytes > kMostExactBytes) return images_->outputs(*model_, samples);
   return rows_from(*model_, samples, Stage::outputs, [&](std::span<const Sample> group) {
     Tensor tokens = empty_tokens(std::ssize(group), at::kFloat);
     const std::vector<int64_t> missing = not_recalled(
-        {0, std::ssize(group)}, [&](int64_t i) { return kept_exact_tokens_.get(group[i].hash, tokens[i].data_ptr()); });
+        {0, std::ssize(group)}, [&](int64_t i) { return kept.get(group[i].hash, tokens[i].data_ptr()); });
     if (!missing.empty()) tokens.index_copy_(0, at::tensor(missing), through_frozen_blocks(images_of(group, missing)));
-    for (const int64_t i : missing) kept_exact_tokens_.put(group[i].hash, tokens[i].data_ptr());
+    for (const int64_t i : missing) kept.put(group[i].hash, tokens[i].data_ptr());
     return tokens;
   });
 }

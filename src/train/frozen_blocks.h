@@ -32,6 +32,7 @@ class FrozenBlocks {
 
   /// In memory, with none of the work of the other blocks.
   void keep_tokens(std::span<const Sample> samples, const std::string& stage);
+  void forget_tokens() { tokens_.clear(); }
 
   /// Each [tokens, width], in as many bytes as the products take.
   std::vector<Tensor> tokens_of(std::span<const Sample> samples) const;

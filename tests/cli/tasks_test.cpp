@@ -4,8 +4,8 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "support/answers.h"
 #include "support/support.h"
-#include "weights/checkpoint.h"
 
 namespace vit::test {
 namespace {
@@ -84,18 +84,12 @@ TEST_F(Tasks, ForeignExportsLoadBackWithTheSameAnswers) {
       vit_ok(fmt::format("train {} {}", data, recipe));
       const auto size = vit_ok("info --json").json()["model"]["image_size"];
       EXPECT_GT(size.at(1), 2 * size.at(0).get<int>());
-      const auto ours = answer("photos/1.png").flatten();
+      auto ours = answer("photos/1.png");
+      ours["unfamiliar"] = nullptr;
+      ours.erase("unfamiliarity");
       for (const auto* format : {"hf", "safetensors"}) {
         vit_ok(fmt::format("export --format {0} --out {0}", format));
-        const auto theirs = answer(fmt::format("photos/1.png --ckpt {}", format)).flatten();
-        for (const auto& [key, value] : ours.items()) {
-          if (key.starts_with("/unfamiliar")) continue;
-          if (value.is_number()) {
-            EXPECT_NEAR(theirs.at(key), value, 1e-3 * std::max(1.0, value.get<double>())) << format << key;
-          } else {
-            EXPECT_EQ(theirs.at(key), value) << format << key;
-          }
-        }
+        expect_same_answer(answer(fmt::format("photos/1.png --ckpt {}", format)), ours, 1e-3);
       }
     }
   }
@@ -105,13 +99,14 @@ TEST_F(Tasks, EachResumesBitForBitWithEveryAugmentationOnLongPictures) {
   put_lists(60, 128);
   for (const auto* data : {"tags.csv", "numbers.csv --task regression"}) {
     fs::remove_all("run");
-    vit_ok(fmt::format(
-        "train {} --config tiny.yaml --out run --max-steps 9 --set train.save_steps=5 --set 'model.image_size=[16,64]' "
+    const std::string command = fmt::format(
+        "train {} --resume --config tiny.yaml --out run --max-steps 9 --set train.save_steps=5 --set 'model.image_size=[16,64]' "
         "--set augment.crop_scale=0.5 --set augment.trivial=true --set augment.erase=0.5 --set augment.mixup=1 "
-        "--set augment.cutmix=1 --set augment.crop_padding=20 --set model.stem=conv", data));
+        "--set augment.cutmix=1 --set augment.crop_padding=20 --set model.stem=conv", data);
+    vit_ok(command);
     const std::string unbroken = read_file("run/final.pt");
     fs::remove("run/final.pt");
-    EXPECT_THAT(vit_ok("train --resume run").err, HasSubstr("Resuming at step 5"));
+    EXPECT_THAT(vit_ok(command).err, HasSubstr("Resuming at step 5"));
     EXPECT_TRUE(read_file("run/final.pt") == unbroken) << data;
   }
 }

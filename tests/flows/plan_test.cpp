@@ -11,6 +11,7 @@ namespace {
 Settings default_recipe(const std::vector<std::string>& overrides = {}) {
   Settings settings = read_config({"default.yaml", overrides}).settings;
   settings.model = {.image_size = 224, .patch_size = 14, .embed_dim = 384, .num_heads = 6};
+  plan_views(settings, 2);
   return settings;
 }
 

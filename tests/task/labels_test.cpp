@@ -52,6 +52,29 @@ TEST_F(TaskLabels, ColumnsOfFlagsAreTagsOnceARowHasNoneOrSeveral) {
   EXPECT_THAT(refusal("path,a,b", {"1,0", "1,"}), HasSubstr("list.csv:3: the column b has ``"));
 }
 
+TEST_F(TaskLabels, ZerosMayBeLeftOutAndFlagsMayShareACell) {
+  EXPECT_THAT(learned("path,a,b,c", {"1,,", ",1,", ",,", "1,1,"}), ElementsAre("a", "b", "", "a;b"));
+  const DataSettings named{.task = TaskKind::multilabel, .class_names = {{"", "x"}, {"", "y"}, {"", "z"}}};
+  EXPECT_THAT(learned("path,labels", {"0 1 1", "0 0 0"}, named), ElementsAre("y;z", ""));
+  EXPECT_THAT(learned("path,labels", {"[0 1 1]", "[1 0 0]"}, {.task = TaskKind::multilabel}), ElementsAre("1;2", "0"));
+}
+
+TEST_F(TaskLabels, JsonTellsListsFromTextsAndNoTagsFromNoLabel) {
+  const auto tags_of = [](const Labels& values) {
+    std::string text;
+    for (size_t i = 0; i < values.size(); ++i) {
+      put(fmt::format("{}.png", i), tinted_png(0, i));
+      text += fmt::format("{{\"file_name\": \"{}.png\", \"tags\": {}}}\n", i, values[i]);
+    }
+    put("list.jsonl", text);
+    const DataSettings settings{.task = TaskKind::multilabel};
+    Part part = Dataset("list.jsonl", settings, {}, {}).everything();
+    return std::pair(task_for(part, settings)->classes().names, part.samples.size());
+  };
+  EXPECT_EQ(tags_of({R"(["sea lion"])", R"(["gull"])", "[]", "null"}), std::pair(Labels{"gull", "sea lion"}, size_t{3}));
+  EXPECT_EQ(tags_of({R"("cat dog")", R"("cat")", R"("")"}), std::pair(Labels{"cat", "dog"}, size_t{3}));
+}
+
 TEST_F(TaskLabels, TheSettingPicksColumnsFromAmongOthers) {
   for (const Labels& names : {Labels{"b", "a"}, Labels{"b, a"}, Labels{"4", "3"}})
     EXPECT_THAT(learned("path,age,a,b", {"31,1,1", "7,0,1"}, {.label_column = names}), ElementsAre("b;a", "b"));
@@ -59,7 +82,7 @@ TEST_F(TaskLabels, TheSettingPicksColumnsFromAmongOthers) {
 }
 
 TEST_F(TaskLabels, OneColumnOfTagsMayHaveAnyUsualSeparator) {
-  for (const auto* both : {"cat dog", "dog;cat", "cat | dog", "\"cat, dog\"", "\"['cat', 'dog']\""}) {
+  for (const auto* both : {"cat dog", "dog;cat", "cat | dog", "\"cat, dog\"", "\"['cat', 'dog']\"", "['cat' 'dog']"}) {
     const Labels rows{"cat", both, "dog", ""};
     EXPECT_THAT(refusal("path,tags", rows), HasSubstr("--task multilabel")) << both;
     EXPECT_THAT(learned("path,tags", rows, {.task = TaskKind::multilabel}), ElementsAre("cat", "cat;dog", "dog", ""));
@@ -73,7 +96,7 @@ TEST_F(TaskLabels, OneColumnOfTagsMayHaveAnyUsualSeparator) {
 }
 
 TEST_F(TaskLabels, ClassesOfSeveralWordsAreNotTakenForTags) {
-  const Labels fruit{"red apple", "green apple", "red pepper", "green pepper", "yellow apple", "yellow pepper"};
+  const Labels fruit{"none", "red plum", "green plum", "yellow plum", "red apple", "green apple", "red pepper", "green pepper", "yellow apple", "yellow pepper"};
   EXPECT_EQ(learned("path,label", fruit), fruit);
   EXPECT_EQ(learned("path,label", {"hot dog", "dog", "cat"}).size(), 3);
   EXPECT_EQ(learned("path,label", {"cat", "dog", "cat dog"}, {.task = TaskKind::multiclass})[2], "cat dog");

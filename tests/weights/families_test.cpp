@@ -147,12 +147,18 @@ void edit(const std::string& file, const char* key, const nlohmann::json& value)
 TEST_F(Import, NeverTakesASoftmaxOverSigmoids) {
   fs::copy(families() / "hf_vit", "tagger");
   edit("tagger/config.json", "problem_type", "multi_label_classification");
-  EXPECT_THAT(message_of<UsageError>([] { open(fs::absolute("tagger")).require_head(); }), HasSubstr("several labels"));
+  const Predictor tagger = open(fs::absolute("tagger"));
+  const std::vector<float> logits(tagger.task().outputs(), 2);
+  EXPECT_NEAR(tagger.answer(logits, 1).top[0].probability, 0.8808, 1e-4);
+  EXPECT_EQ(tagger.answer(logits, 1).tags.size(), logits.size());
+  edit("tagger/config.json", "problem_type", "regression");
+  EXPECT_THAT(message_of<UsageError>([] { open(fs::absolute("tagger")).require_head(); }), HasSubstr("several numbers"));
   TensorFile file{.tensors = timm_weights()};
   for (const auto* name : {"head.weight", "head.bias"}) file.tensors[name] = file.tensors[name].slice(0, 0, 1);
   write_torch_archive("one.pt", file);
-  EXPECT_THAT(message_of<UsageError>([] { open(fs::absolute("one.pt"), {"model.num_heads=3"}).require_head(); }),
-              HasSubstr("one number"));
+  const std::array output{2.0F};
+  EXPECT_NEAR(open(fs::absolute("one.pt"), {"model.num_heads=3"}).answer(output, 1).top[0].probability, 0.8808, 1e-4);
+  EXPECT_EQ(open(fs::absolute("one.pt"), {"model.num_heads=3", "data.task=regression"}).answer(output, 1).value, 2);
 }
 
 TEST_F(Import, ReadsASizeThatIsAList) {

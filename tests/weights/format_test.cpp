@@ -1,6 +1,9 @@
 // A run that a release wrote must open, whole, in every later one. Never make these files again: add a migration.
 
+#include <fmt/format.h>
+
 #include "base/text.h"
+#include "support/answers.h"
 #include "support/support.h"
 #include "weights/checkpoint.h"
 
@@ -83,6 +86,30 @@ TEST_F(FormatOneDefault, ResumesAfterAndBeforeItsValidation) {
     EXPECT_THAT(log, HasSubstr("Keeping the fine-tuned model"));
     EXPECT_EQ(log.contains("On the held-out images"), step == 35);
     expect_the_recorded_answers();
+  }
+}
+
+/// Fine-tuned models of tags and of a number, with rectangular inputs, of the same pictures and backbone.
+class FormatTwo : public FormatOneDefault {
+ protected:
+  static void expect_the_answers_of(const std::string& run) {
+    const std::string recorded = read_file(run + ".jsonl");
+    for (const std::string& line : split(trim(recorded), '\n')) {
+      const auto expected = nlohmann::json::parse(line);
+      const std::string path = expected["path"];
+      expect_same_answer(vit_ok(fmt::format("predict {} --ckpt {} --precision fp32 --json", path, run)).json(), expected, 0.02);
+    }
+  }
+};
+
+TEST_F(FormatTwo, LoadsPredictsAndResumes) {
+  fs::copy(source_file("tests/golden/format-2"), ".", fs::copy_options::recursive);
+  for (const std::string run : {"tags", "numbers"}) {
+    expect_the_answers_of(run);
+    fs::remove(run + "/final.pt");
+    const std::string command = fmt::format("train {0}.csv --resume {0} --precision fp32 --device cpu", run);
+    EXPECT_THAT(vit_ok(command, "export HF_HUB_CACHE=hub HF_HUB_OFFLINE=1;").err, HasSubstr("Resuming at step 70"));
+    expect_the_answers_of(run);
   }
 }
 
