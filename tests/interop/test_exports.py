@@ -50,7 +50,7 @@ def test_the_temperature_is_in_the_graph(vit: Vit) -> None:
 
 @pytest.mark.parametrize("task", ["multiclass", "multilabel", "regression"])
 def test_every_task_and_unfamiliar_pictures_agree(vit: Vit, task: str) -> None:
-    paths = make_photos(["10", "20", "40"], 12)
+    paths = make_photos(["10", "20", "40"], 80)
     Path("list.csv").write_text("".join(f"{path},{path.parent.name}\n" for path in paths))
     recall = [] if task == "regression" else ["--recall", "20=0.6"]
     vit("train", "list.csv", "--task", task, "--pretrained", FAMILIES / "hf_dinov2_registers", *recall)
