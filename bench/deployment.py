@@ -66,7 +66,10 @@ def task_exports(bench: Bench) -> None:
     photos = sorted((leaves / "leaf").glob("*"))[:20]
     table(f"Largest gap on {len(photos)} leaves, with rectangular inputs", "ONNX Runtime", "timm", "transformers")
     (bench.work / "small.yaml").write_text("model: {image_size: [32, 96], embed_dim: 64, depth: 2, num_heads: 2}")
-    for run, data in {"tags-0": ["diseases-train.csv"], "numbers-0": ["severity-train.csv", "--task=regression"]}.items():
+    for run, data in {
+        "tags-0": ["diseases-train.csv"],
+        "numbers-0": ["severity-train.csv", "--task=regression"],
+    }.items():
         for title, out, flags in [("DINOv2", run, []), ("ViT", f"small-{run}", ["--config", "small.yaml"])]:
             if not (bench.work / out).exists():  # Section `tasks` makes some of them.
                 bench.vit("train", leaves / data[0], *data[1:], *flags, "--out", out)

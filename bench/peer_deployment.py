@@ -17,7 +17,9 @@ def with_onnx(export: str, paths: list[str]) -> Answers:
     sys.path.append(str(BENCH.parent / "examples"))
     import predict_onnx
 
-    return {"probabilities": [answer["outputs"] for answer in predict_onnx.predict(Path(export), list(map(Path, paths)))]}
+    return {
+        "probabilities": [answer["outputs"] for answer in predict_onnx.predict(Path(export), list(map(Path, paths)))]
+    }
 
 
 def with_safetensors(export: str, paths: list[str]) -> Answers:
@@ -29,7 +31,9 @@ def with_safetensors(export: str, paths: list[str]) -> Answers:
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     with torch.no_grad():
         outputs = torch.cat([model(transform(Image.open(path).convert("RGB"))[None]) for path in paths])
-    rows = {"multiclass": outputs.softmax(1), "multilabel": outputs.sigmoid(), "regression": outputs}[task_of(export)].tolist()
+    rows = {"multiclass": outputs.softmax(1), "multilabel": outputs.sigmoid(), "regression": outputs}[
+        task_of(export)
+    ].tolist()
     return {"probabilities": [dict(zip(model.pretrained_cfg["label_names"], row, strict=True)) for row in rows]}
 
 

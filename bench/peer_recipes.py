@@ -77,11 +77,15 @@ def probe_tags_and_numbers(folder: str, device: str) -> dict[str, float]:
     from sklearn.preprocessing import StandardScaler
 
     def columns(task: str) -> list[Any]:
-        return [np.loadtxt(f"{folder}/{task}-{part}.csv", str, delimiter=",", skiprows=1).T for part in ("train", "test")]
+        return [
+            np.loadtxt(f"{folder}/{task}-{part}.csv", str, delimiter=",", skiprows=1).T for part in ("train", "test")
+        ]
 
     tags, numbers, features = columns("diseases"), columns("severity"), class_tokens(device)
     require(all((one[0] == other[0]).all() for one, other in zip(tags, numbers, strict=True)), "the lists differ")
-    train, held = (features(torch.stack([squashed(Image.open(Path(folder, path))) for path in part[0]])) for part in tags)
+    train, held = (
+        features(torch.stack([squashed(Image.open(Path(folder, path))) for path in part[0]])) for part in tags
+    )
     precisions = [
         average_precision_score(truth == "1", logistic_regression().fit(train, given).decision_function(held))
         for given, truth in zip(tags[0][1:], tags[1][1:], strict=True)

@@ -19,7 +19,9 @@ FALSE_ALARMS = 0.05
 def runs_on(bench: Bench, title: str, training: Path, scoring: Path, *flags: object) -> list[Measured]:
     """Only the first starts with nothing kept."""
     return [
-        bench.vit("train", training, "--eval-data", scoring, "--out", f"{title}-{seed}", "--seed", seed, *flags, cache=title)
+        bench.vit(
+            "train", training, "--eval-data", scoring, "--out", f"{title}-{seed}", "--seed", seed, *flags, cache=title
+        )
         for seed in range(bench.seeds)
     ]
 
@@ -28,7 +30,9 @@ def tasks(bench: Bench) -> None:
     leaves = bench.data / "leaves"
     single = photo_sets.train(bench, "leaves", "one-label").seconds
     tags = runs_on(bench, "tags", leaves / "diseases-train.csv", leaves / "diseases-test.csv")
-    numbers = runs_on(bench, "numbers", leaves / "severity-train.csv", leaves / "severity-test.csv", "--task", "regression")
+    numbers = runs_on(
+        bench, "numbers", leaves / "severity-train.csv", leaves / "severity-test.csv", "--task", "regression"
+    )
     probe = bench.peer("peer_recipes.py", "probe_tags_and_numbers", folder=leaves, device=bench.device).result
 
     def figure(runs: list[Measured], key: str) -> float:
@@ -44,7 +48,14 @@ def tasks(bench: Bench) -> None:
     ours, theirs = figure(numbers, "mae"), probe["mae"]
     gain = verdict(100 * (1 - ours / theirs), 10, "%")
     row("Mean error", shape_of(bench, "numbers-0"), f"{ours:.3f}", f"{theirs:.3f}", gain, seconds(numbers))
-    row("Intervals that hold", "", ", ".join(f"{100 * figure([run], 'interval_coverage'):.1f}%" for run in numbers), "", "", "")
+    row(
+        "Intervals that hold",
+        "",
+        ", ".join(f"{100 * figure([run], 'interval_coverage'):.1f}%" for run in numbers),
+        "",
+        "",
+        "",
+    )
 
 
 def blanks_and_noise(bench: Bench) -> dict[str, list[str]]:
@@ -78,7 +89,9 @@ def unfamiliar(bench: Bench) -> None:
         row(name, *(f"{share:.1f}" for share in shares.values()))
         familiar.append(shares.pop(name))
         strangers += shares.values()
-    print(f"\nOthers: {verdict(mean(strangers), 95, '%')}. Its own: {mean(familiar):.1f}%, and at most {max(familiar):.1f}%.")
+    print(
+        f"\nOthers: {verdict(mean(strangers), 95, '%')}. Its own: {mean(familiar):.1f}%, and at most {max(familiar):.1f}%."
+    )
 
 
 def good_or_defect(bench: Bench, part: str) -> Path:
@@ -91,7 +104,15 @@ def good_or_defect(bench: Bench, part: str) -> Path:
 def rare(bench: Bench) -> None:
     training, scoring = good_or_defect(bench, "train"), good_or_defect(bench, "test")
     is_defect = np.array([line.endswith("defect") for line in scoring.read_text().splitlines()])
-    table("Tiles, good against any defect", "Model", "Caught at 5% false alarms", "Asked", "Recall", "False alarms", "Foretold")
+    table(
+        "Tiles, good against any defect",
+        "Model",
+        "Caught at 5% false alarms",
+        "Asked",
+        "Recall",
+        "False alarms",
+        "Foretold",
+    )
     for seed, asked in zip(range(bench.seeds), (0.9, 0.8, 0.7), strict=False):
         run = f"defects-{seed}"
         flags = ["--eval-data", scoring, "--recall", f"defect={asked}", "--seed", seed, "--out", run]

@@ -135,7 +135,9 @@ Description Classifier::describe() const {
   sections["model"].erase("mlp_ratio");
   Json fields{{"file", predictor.path().string()},
               {"parameters", predictor.network().architecture().parameter_count()},
-              {"task", name_of(task())}, {"classes", classes()}, {"tells_unfamiliar", tells_unfamiliar()}};
+              {"task", name_of(task())},
+              {"classes", classes()},
+              {"tells_unfamiliar", tells_unfamiliar()}};
   const Calibration& calibration = predictor.calibration();
   fields["temperature"] = calibration.temperature;
   if (!calibration.thresholds.empty()) fields["thresholds"] = calibration.thresholds;
@@ -159,9 +161,7 @@ std::vector<Prediction> Classifier::predict_batch(const std::vector<Picture>& pi
     const auto [rows, errors] = predictor.rows(state_->inputs(pictures));
     std::vector<Prediction> predictions;
     for (int64_t i = 0; i < std::ssize(pictures); ++i) {
-      predictions.push_back(errors[i].empty()
-                                ? predictor.answer(rows.row(i), top_k)
-                                : Prediction{.error = errors[i]});
+      predictions.push_back(errors[i].empty() ? predictor.answer(rows.row(i), top_k) : Prediction{.error = errors[i]});
     }
     return predictions;
   });

@@ -86,8 +86,10 @@ class Parser {
     predict.add_option("--min-confidence", request_.min_confidence, "Give no label below this probability")
         ->check(CLI::Range(0.0, 1.0));
     add_thresholds(predict);
-    predict.add_flag_callback(
-               "--csv", [this] { request_.format = Format::csv; }, "Print a table: for classes, path,label,confidence,error")
+    predict
+        .add_flag_callback(
+            "--csv", [this] { request_.format = Format::csv; },
+            "Print a table: for classes, path,label,confidence,error")
         ->excludes("--json", "--top-k");
     predict.add_flag("--all-classes", request_.all_classes, "Add a column of probabilities for each class")
         ->needs("--csv");
@@ -194,7 +196,9 @@ class Parser {
       }
       use(shares);
     };
-    command.add_option_function<std::vector<std::string>>(flag, parse, help)->type_name("CLASS=P")->allow_extra_args(false);
+    command.add_option_function<std::vector<std::string>>(flag, parse, help)
+        ->type_name("CLASS=P")
+        ->allow_extra_args(false);
   }
 
   void add_thresholds(CLI::App& command) {
@@ -232,7 +236,8 @@ class Parser {
   void add_data(CLI::App& command) {
     add_setting(command, "DATA", "", "data.path", "Class folders, train/ and val/, a list or an archive");
     add_setting(command, "--eval-data", "DATA", "data.eval_path", "Evaluation images that are kept elsewhere");
-    add_setting(command, "--task", "TASK", "data.task", "multiclass for one class, multilabel for tags, or regression for a number");
+    add_setting(command, "--task", "TASK", "data.task",
+                "multiclass for one class, multilabel for tags, or regression for a number");
   }
 
   void add_train() {
@@ -251,11 +256,12 @@ class Parser {
     };
     add_setting(train, "--max-latency", "4ms", "adapt.max_latency", "Time that one prediction may take here")
         ->check(with_unit);
-    add_shares(train, "--recall", "Set a class's threshold to catch this share of it; may be repeated (train.recall)", [this](const auto& recalls) {
-      std::string entries;
-      for (const auto& [name, share] : recalls) entries += fmt::format("{:?}: {}, ", name, share);
-      flag_overrides_.push_back(fmt::format("train.recall={{{}}}", entries));
-    });
+    add_shares(train, "--recall", "Set a class's threshold to catch this share of it; may be repeated (train.recall)",
+               [this](const auto& recalls) {
+                 std::string entries;
+                 for (const auto& [name, share] : recalls) entries += fmt::format("{:?}: {}, ", name, share);
+                 flag_overrides_.push_back(fmt::format("train.recall={{{}}}", entries));
+               });
     add_no_cache(train);
     train.add_option("--out", request_.out, "The run folder [a new one under runs/]")->type_name("DIR");
     train.add_flag("--alone", request_.alone, "Under mpirun or srun, do not join the other processes");

@@ -86,7 +86,9 @@ Binding size_or_auto(SizeOrAuto& place) {
   return {[&] { return place == kAuto ? Json("auto") : to_json(*place); },
           [&](const Json& value) {
             constexpr int64_t kLongestSide = 8192;
-            const auto side = [](const Json& item) { return whole_of(item, 1, kLongestSide, ", [height, width], or auto"); };
+            const auto side = [](const Json& item) {
+              return whole_of(item, 1, kLongestSide, ", [height, width], or auto");
+            };
             if (is_word(value, "auto")) {
               place = kAuto;
             } else {
@@ -151,7 +153,8 @@ Binding recalls(std::map<std::string, double>& place) {
           [&](const Json& value) {
             if (!value.is_object() && !value.is_null()) expected("a map such as {defect: 0.9}", value);
             place.clear();
-            for (const auto& item : value.items()) place[canonical_name(item.key())] = number_of(item.value(), kUpToOne);
+            for (const auto& item : value.items())
+              place[canonical_name(item.key())] = number_of(item.value(), kUpToOne);
           }};
 }
 
@@ -265,13 +268,15 @@ void declare(Table& t, DataSettings& s) {
   t.add("max_unreadable", number(s.max_unreadable, kZeroToOne),
         "Training stops if more than this share of the images, and more than three, cannot be read");
   t.section("data", Role::recipe);
-  t.add("task", task_or_auto(s.task), "`multiclass`, `multilabel` or `regression`; `auto` is one of the first two, by the labels");
+  t.add("task", task_or_auto(s.task),
+        "`multiclass`, `multilabel` or `regression`; `auto` is one of the first two, by the labels");
   t.add("eval_fraction", number(s.eval_fraction, kBelowOne), "Share of each class that the automatic split sets aside");
   t.add("split_seed", whole(s.split_seed, 0, kAnySeed), "Seed of the automatic split");
   t.add("class_names", class_names(s.class_names), "Names in order, or a map from the data's labels to names");
   t.add("label_level", choice(s.label_level, {"auto", "top", "leaf", "name"}),
         "Takes the class from the `top` or the `leaf` folder, or the file's `name`, and not from a list");
-  t.add("label_column", columns(s.label_column), "A list's label column: its header, or its number from 1. Or a list of columns of 0 and 1");
+  t.add("label_column", columns(s.label_column),
+        "A list's label column: its header, or its number from 1. Or a list of columns of 0 and 1");
   t.add("list_numbers", choice(s.list_numbers, {"auto", "labels", "positions"}),
         "Whether a list's numbers are `labels`, or `positions` in the class order counted from 0");
   t.add("group", text(s.group), "Images that stay on one side of a split: a list column, or a pattern over the path");
@@ -280,7 +285,8 @@ void declare(Table& t, DataSettings& s) {
 void declare(Table& t, ModelSettings& s) {
   t.section("model", Role::recipe);
   t.add("pretrained", path(s.pretrained), "Weights to start from: a hub name, a folder or a file");
-  t.add("image_size", size_or_auto(s.image_size), "Side of the input in pixels, or `[height, width]`; `auto` follows the data");
+  t.add("image_size", size_or_auto(s.image_size),
+        "Side of the input in pixels, or `[height, width]`; `auto` follows the data");
   t.add("pool", choice(s.pool, {"class", "mean", "class_mean", "distilled"}),
         "What the head reads: `class`, `mean` of the patches, both (`class_mean`), or `distilled`");
   t.add("dropout", number(s.dropout, kBelowOne), "After the embedding, the projection and both MLP layers");
@@ -372,7 +378,8 @@ void declare(Table& t, TrainSettings& s) {
   t.add("balance_classes", flag(s.balance_classes), "Draw every class equally often");
   t.add("patience", whole(s.patience, 0), "Stop after this many epochs without gain on held-out images; 0 for never");
   t.add("holdout_fraction", number(s.holdout_fraction, {0.01, 0.5, "a number from 0.01 to 0.5"}),
-        "Share of the training split held out to validate and calibrate on; by default twice that where thresholds or intervals rest on it");
+        "Share of the training split held out to validate and calibrate on; by default twice that where thresholds or "
+        "intervals rest on it");
   t.add("recall", recalls(s.recall), "For each class named, the share of its images to catch, such as `{defect: 0.9}`");
   t.add("seed", whole(s.seed, 0, kAnySeed), "Seed of the weights, the order, augmentation and dropout");
   t.section("train", Role::housekeeping);
@@ -397,8 +404,10 @@ void declare(Table& t, AdaptSettings& s) {
   t.add("reuse_activations", flag(s.reuse_activations),
         "Run the frozen blocks once rather than every epoch, which rules out augmentation");
   t.add("patch_share", number_or_auto(s.patch_share, {0.01, 1, "a number from 0.01 to 1, or auto"}),
-        "With reused activations, each step sees this share of an image's patches, mostly from one region; in a fine-tune at least 64. `auto` is 1, or 0.4 with many classes");
-  t.add("head_epochs", whole_or_auto(s.head_epochs, 0), "Epochs for which the last block is trained as part of the head. `auto` is 6, or 18 with many classes");
+        "With reused activations, each step sees this share of an image's patches, mostly from one region; in a "
+        "fine-tune at least 64. `auto` is 1, or 0.4 with many classes");
+  t.add("head_epochs", whole_or_auto(s.head_epochs, 0),
+        "Epochs for which the last block is trained as part of the head. `auto` is 6, or 18 with many classes");
   t.add("head_lr", number(s.head_lr, kNotNegative), "Peak learning rate of those epochs");
   t.add("survey_size", size_or_auto(s.survey_size),
         "Image size of the first frozen pass, which finds the bursts and starts the search for `model.image_size`");

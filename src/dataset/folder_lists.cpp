@@ -56,8 +56,9 @@ std::vector<Source> candidates_in(const Survey& survey, const FolderReader& fold
 bool is_answers_of_a_model(const Source& file) {
   if (!file.path.ends_with(".csv")) return false;
   const std::string start = file.read_start(64);
-  return std::ranges::any_of(std::array{"path,label,confidence,error", "path,labels,error", "path,value,low,high,error"},
-                             [&](const char* header) { return start.starts_with(header); });
+  return std::ranges::any_of(
+      std::array{"path,label,confidence,error", "path,labels,error", "path,value,low,high,error"},
+      [&](const char* header) { return start.starts_with(header); });
 }
 
 /// Whether each row mentions a folder that its image is in, so that the list tells the same as the folders.
@@ -280,7 +281,11 @@ void deal_rows(LocatedList list, const std::function<std::optional<Split>(const 
     ListRow& row = list.rows[i];
     Part& part = parts[row.split ? row.split : split_of(list.files[i])];
     if (part.origin.empty()) {
-      part = {.origin = list.path, .from_list = true, .has_groups = list.has_groups, .label_title = list.label_title, .label_columns = list.label_columns};
+      part = {.origin = list.path,
+              .from_list = true,
+              .has_groups = list.has_groups,
+              .label_title = list.label_title,
+              .label_columns = list.label_columns};
       part.samples.reserve(list.rows.size() - i);
     }
     if (row.label.empty()) {

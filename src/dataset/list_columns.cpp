@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kLongestExample = 40;
 constexpr auto kValidationFlag = "is_valid";  // fastai's.
-constexpr auto kNoLabelFlag = "Unlabeled";  // Roboflow's.
+constexpr auto kNoLabelFlag = "Unlabeled";    // Roboflow's.
 
 const std::string& cell_of(const Cells& row, size_t column) {
   static const std::string kEmpty;
@@ -25,10 +25,17 @@ bool all_cells(std::span<const Cells> rows, size_t column, const Test& test) {
   return std::ranges::all_of(rows, [&](const Cells& row) { return static_cast<bool>(test(cell_of(row, column))); });
 }
 
-bool is_set(const std::string& cell) { return parse_number(cell) == 1 || lowercase(cell) == "true"; }
-bool is_flag(const std::string& cell) { return is_set(cell) || parse_number(cell) == 0 || lowercase(cell) == "false"; }
+bool is_set(const std::string& cell) {
+  return parse_number(cell) == 1 || std::ranges::contains(std::array{"true", "yes", "x"}, lowercase(cell));
+}
 
-bool is_blank(std::span<const Cells> rows, size_t column) { return all_cells(rows, column, std::mem_fn(&std::string::empty)); }
+bool is_flag(const std::string& cell) {
+  return is_set(cell) || parse_number(cell) == 0 || std::ranges::contains(std::array{"false", "no"}, lowercase(cell));
+}
+
+bool is_blank(std::span<const Cells> rows, size_t column) {
+  return all_cells(rows, column, std::mem_fn(&std::string::empty));
+}
 
 /// People who fill in a sheet by hand leave out the zeros.
 bool omits_zeros(std::span<const Cells> rows, std::span<const size_t> columns) {
@@ -42,8 +49,8 @@ bool hold_flags(std::span<const Cells> rows, std::span<const size_t> columns) {
   const auto filled = std::ranges::count_if(columns, [&](size_t column) { return !is_blank(rows, column); });
   if (filled > 1 && omits_zeros(rows, columns)) return true;
   return filled == std::ssize(columns) && std::ranges::all_of(columns, [&](size_t column) {
-    return all_cells(rows, column, [](const std::string& cell) { return cell.empty() || is_flag(cell); });
-  });
+           return all_cells(rows, column, [](const std::string& cell) { return cell.empty() || is_flag(cell); });
+         });
 }
 
 bool mentions_label(std::string_view title) {
@@ -72,7 +79,8 @@ Columns::Columns(Cells header, std::span<const Cells> rows, const DataSettings& 
   split =
       titled([](std::string_view text) { return has_word(text, {"split", "set", "subset", "dataset", "partition"}); });
   const auto is_split = [&](const std::string& name) { return named(name) == split; };
-  if (split && (std::ranges::any_of(settings.label_column, is_split) || !all_cells(rows, *split, split_named))) split.reset();
+  if (split && (std::ranges::any_of(settings.label_column, is_split) || !all_cells(rows, *split, split_named)))
+    split.reset();
   if (!split) split = titled([](std::string_view text) { return text == kValidationFlag; });
 }
 
@@ -145,8 +153,9 @@ void Columns::choose_label(std::span<const Cells> rows, const DataSettings& sett
                                    valid_utf8(header_.empty() ? std::to_string(column + 1) : title(column)),
                                    kLongestExample, valid_utf8(cell_of(rows[0], column)), kLongestExample));
   }
-  fail<UsageError>("several columns could be the label: {}. Choose one with --set data.label_column={}, or several of 0 and 1 with [A,B]",
-                   first_few(readings, 8), header_.empty() ? "NUMBER" : "NAME");
+  fail<UsageError>("several columns could be the label: {}. Choose one with --set data.label_column={}{}",
+                   first_few(readings, 8), header_.empty() ? "NUMBER" : "NAME",
+                   task_ == TaskKind::regression ? "" : ", or several of 0 and 1 with [A,B]");
 }
 
 void Columns::take_named_columns(std::span<const Cells> rows, std::vector<std::string> names) {
@@ -178,7 +187,8 @@ std::string Columns::label_of(const Cells& row) const {
   if (std::ranges::contains(names, kNoLabelFlag)) return "";
   if (names.size() != 1 && task_ == TaskKind::multiclass) {
     fail<UsageError>(
-        "for one class to an image, columns of 0 and 1 need exactly one 1 in each row, and this has {}. Train with --task "
+        "for one class to an image, columns of 0 and 1 need exactly one 1 in each row, and this has {}. Train with "
+        "--task "
         "multilabel, or on one column with --set data.label_column=NAME",
         names.size());
   }

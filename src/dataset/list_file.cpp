@@ -119,7 +119,9 @@ class Parser {
       if (blank_is_no_tags && row.label.empty() && !columns.has_flags()) row.label = {kValueSeparator};
     }
     clear_missing_values(list.rows, labels_);
-    const auto has_label = [](const ListRow& row) { return row.label.find_first_not_of(kValueSeparator) != std::string::npos; };
+    const auto has_label = [](const ListRow& row) {
+      return row.label.find_first_not_of(kValueSeparator) != std::string::npos;
+    };
     list.has_labels = std::ranges::any_of(list.rows, has_label);
     list.label_title = columns.label_title();
     list.label_columns = columns.label_columns();
@@ -146,7 +148,8 @@ class Parser {
       if (is_new) entry->second = plain_label(entry->first);
       row.label = entry->second;
       if (row.label.contains(kValueSeparator) && !columns.has_flags() && settings_->task != TaskKind::multilabel) {
-        fail<UsageError>("the image has several labels ({}), which needs --task multilabel", first_few(split(row.label, kValueSeparator)));
+        fail<UsageError>("the image has several labels ({}), which needs --task multilabel",
+                         first_few(split(row.label, kValueSeparator)));
       }
     }
     if (columns.split && use_ == ListUse::labels) row.split = columns.split_of(cells);
@@ -177,7 +180,9 @@ std::string list_text(std::string bytes, const DataSettings& settings) {
 List parse_list(std::string_view text, const std::string& name, const DataSettings& settings, ListUse use,
                 const FindsImage& finds) {
   const bool is_json = is_json_list(text);
-  const std::string table = is_json ? with_error_prefix(name, [&] { return table_of_json(text, settings.task == TaskKind::multilabel); }) : "";
+  const std::string table =
+      is_json ? with_error_prefix(name, [&] { return table_of_json(text, settings.task == TaskKind::multilabel); })
+              : "";
   Parser parser(is_json ? table : text, is_json ? '\t' : find_separator(text, finds), settings, use, finds);
   const auto place = [&] {
     return is_json && parser.line() > 1 ? fmt::format("{}: record {}", name, parser.line() - 1)

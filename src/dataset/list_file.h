@@ -19,7 +19,7 @@ struct List {
   bool has_labels = false;
   bool label_is_declared = false;  ///< As in Columns.
   bool has_groups = false;         ///< `data.group` named one of its columns.
-  std::string label_title;  ///< As in Part, as is the next.
+  std::string label_title;         ///< As in Part, as is the next.
   std::vector<std::string> label_columns;
 };
 

@@ -32,9 +32,9 @@ struct Part {
   bool from_list = false;
   std::string labelled_by = "that list";  ///< For the log.
   bool has_class_folders = false;
-  bool has_groups = false;             ///< From a list's column.
-  int64_t left_out = 0;                ///< Rows with no label.
-  std::vector<ClassName> class_names;  ///< What the data calls its numbered classes, if it says.
+  bool has_groups = false;                 ///< From a list's column.
+  int64_t left_out = 0;                    ///< Rows with no label.
+  std::vector<ClassName> class_names;      ///< What the data calls its numbered classes, if it says.
   std::string label_title;                 ///< Of a list's one label column.
   std::vector<std::string> label_columns;  ///< The titles of a list's columns of 0 and 1.
 };

@@ -68,7 +68,8 @@ Arrays calibrated_weights(const Deployable& deployable) {
   const Classes& unit = deployable.task->classes();
   const Calibration& calibration = deployable.calibration;
   std::vector<float> offsets;
-  for (size_t i = 0; i < unit.names.size(); ++i) offsets.push_back(static_cast<float>(unit.centre + unit.spread * calibration.shift(i)));
+  for (size_t i = 0; i < unit.names.size(); ++i)
+    offsets.push_back(static_cast<float>(unit.centre + unit.spread * calibration.shift(i)));
   Arrays weights = deployable.weights;
   for (const Parameter& parameter : deployable.model->parameters) {
     if (parameter.role != ParameterRole::head) continue;
@@ -96,7 +97,8 @@ void export_model(const Deployable& deployable, ExportFormat format, const fs::p
   warn_of_own_reading(deployable.preprocess.reading, log);
   ForeignModel foreign = (timm ? as_timm : as_transformers)(deployable, calibrated_weights(deployable));
   foreign.config[kOwnSection]["data.task"] = name_of(deployable.task->kind());
-  foreign.config[kAnswersSection] = {{"thresholds", deployable.calibration.thresholds}, {"margin", deployable.calibration.margin}};
+  foreign.config[kAnswersSection] = {{"thresholds", deployable.calibration.thresholds},
+                                     {"margin", deployable.calibration.margin}};
   if (timm && path.extension() == ".safetensors") {
     make_room(path, [&] {
       Checkpoint ignored;

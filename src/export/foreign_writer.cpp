@@ -93,18 +93,16 @@ Json preprocessor_config(const Deployable& deployable) {
   const Size resized = Preprocessor(s, p).resized_size();
   const bool crops = p.resize == Resize::crop || resized != *s.image_size;
   const auto sides_of = [](Size size) { return Json{{"height", size.height}, {"width", size.width}}; };
-  Json config{
-      {"image_processor_type", crops ? "BitImageProcessor" : "ViTImageProcessor"},
-      {"do_resize", true},
-      {"size", p.resize == Resize::crop ? Json{{"shortest_edge", resized.height}} : sides_of(resized)},
-      {"resample", p.interpolation == Interpolation::bilinear ? 2 : 3},
-      {"do_rescale", true},
-      {"rescale_factor", 1 / 255.0},
-      {"do_normalize", true},
-      {"image_mean", per_channel(p.mean, 3)},
-      {"image_std", per_channel(p.stddev, 3)}};
-  if (crops)
-    config.update({{"do_center_crop", true}, {"crop_size", sides_of(*s.image_size)}});
+  Json config{{"image_processor_type", crops ? "BitImageProcessor" : "ViTImageProcessor"},
+              {"do_resize", true},
+              {"size", p.resize == Resize::crop ? Json{{"shortest_edge", resized.height}} : sides_of(resized)},
+              {"resample", p.interpolation == Interpolation::bilinear ? 2 : 3},
+              {"do_rescale", true},
+              {"rescale_factor", 1 / 255.0},
+              {"do_normalize", true},
+              {"image_mean", per_channel(p.mean, 3)},
+              {"image_std", per_channel(p.stddev, 3)}};
+  if (crops) config.update({{"do_center_crop", true}, {"crop_size", sides_of(*s.image_size)}});
   return config;
 }
 
@@ -182,7 +180,7 @@ ForeignModel as_transformers(const Deployable& deployable, Arrays weights) {
   if (s.registers > 0) family = {"dinov2_with_registers", "Dinov2WithRegistersForImageClassification"};
   Json config{{"model_type", family.first},
               {"architectures", {family.second}},
- {"problem_type", kProblemTypes.at(static_cast<size_t>(deployable.task->kind()))},
+              {"problem_type", kProblemTypes.at(static_cast<size_t>(deployable.task->kind()))},
               {"image_size", to_json(*s.image_size)},
               {"patch_size", s.patch_size},
               {"num_channels", s.in_channels},

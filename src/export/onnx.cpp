@@ -95,7 +95,9 @@ class Emitter : public OnnxGraph {
   }
 
   Value is_unfamiliar(const Value& features, const Familiarity& familiarity) {
-    const auto length = [&](const Value& rows, int64_t keeps_axis) { return op("ReduceL2", {rows}, {{"axes", Integers{1}}, {"keepdims", keeps_axis}}); };
+    const auto length = [&](const Value& rows, int64_t keeps_axis) {
+      return op("ReduceL2", {rows}, {{"axes", Integers{1}}, {"keepdims", keeps_axis}});
+    };
     const Value unit = op("Div", {features, length(features, 1)});
     const Value whitened = op("Add", {times(unit, familiarity.whitening), constant(familiarity.offset)});
     return op("Greater", {length(whitened, 0), scalar(1)});
@@ -186,7 +188,8 @@ std::string onnx_bytes(const Deployable& deployable) {
   const Forward forward(model, graph);
   const OnnxGraph::Value features = forward.features(pixels);
   graph.output(name, graph.op(last_operator, {forward.head(features)}), OnnxGraph::kFloat, {model.outputs});
-  if (deployable.familiarity) graph.output("unfamiliar", graph.is_unfamiliar(features, *deployable.familiarity), OnnxGraph::kBool, {});
+  if (deployable.familiarity)
+    graph.output("unfamiliar", graph.is_unfamiliar(features, *deployable.familiarity), OnnxGraph::kBool, {});
   return graph.model(kDescription, metadata_of(deployable));
 }
 

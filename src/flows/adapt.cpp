@@ -46,8 +46,8 @@ bool should_fine_tune(const Problem& problem, const Plan& plan, const HeadChoice
 void tell_of(const Problem& problem, const Probed& probed) {
   const Log& log = problem.context.log;
   const HeadChoice& choice = probed.choice;
-  log.info("Using {} blocks at {} px (penalty {}, temperature {:.2f})", probed.candidate->settings().model.depth,
-           probed.candidate->size(), choice.penalty, choice.temperature);
+  log.info("Using {} blocks at {} px (penalty {})", probed.candidate->settings().model.depth, probed.candidate->size(),
+           choice.penalty);
   const Settings& settings = probed.candidate->settings();
   if (settings.adapt.max_latency.value > 0)
     log.info("It predicts in {:.3g} ms here", 1000 * LatencyMeter(problem).seconds_of(settings));

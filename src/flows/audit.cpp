@@ -25,9 +25,7 @@ constexpr int64_t kDecodedSide = 112;  // Plenty for a perceptual hash.
 
 class Auditor {
  public:
-  Auditor(Config config, const TrainingContext& context)
-      : config_(std::move(config)),
-        context_(&context) {
+  Auditor(Config config, const TrainingContext& context) : config_(std::move(config)), context_(&context) {
     result_.root = config_.settings.data.path;
   }
 
@@ -40,7 +38,8 @@ class Auditor {
     read_images(backbone.get());
     list_duplicates();
     list_tiny_classes();
-    if (backbone && (task_->outputs() > 1 || task_->kind() != TaskKind::multiclass)) list_suspects(backbone->features_and_tokens(samples_, "Checking labels"));
+    if (backbone && (task_->outputs() > 1 || task_->kind() != TaskKind::multiclass))
+      list_suspects(backbone->features_and_tokens(samples_, "Checking labels"));
     return std::move(result_);
   }
 
@@ -125,7 +124,8 @@ class Auditor {
     std::vector<Sample> train = samples_;
     std::erase_if(train, [](const Sample& sample) { return sample.part != 0; });
     for (const std::string& name : task_->classes().names) {
-      if (const int64_t size = task_->count_with(name, train); size < kTinyClass) result_.audit.tiny_classes.push_back({name, size});
+      if (const int64_t size = task_->count_with(name, train); size < kTinyClass)
+        result_.audit.tiny_classes.push_back({name, size});
     }
   }
 

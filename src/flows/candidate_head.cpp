@@ -109,8 +109,9 @@ bool CandidateHead::train_last_block() {
   const double standard_error = losses.std().item<double>() / std::sqrt(losses.size(0));
   const bool holds_its_own = context.ranks.broadcast(losses.mean().item<double>() <= kClearLoss * standard_error);
   const Tensor targets = objective.targets_of(held_out);
-  context.log.info("On {} held-out images: the linear head {:.1f}%, with the last block trained {:.1f}%", held_out.size(),
-                   100 * objective.mean_figure(before.held_out.outputs, targets), 100 * objective.mean_figure(outputs, targets));
+  context.log.info("On {} held-out images: the linear head {:.1f}%, with the last block trained {:.1f}%",
+                   held_out.size(), 100 * objective.mean_figure(before.held_out.outputs, targets),
+                   100 * objective.mean_figure(outputs, targets));
   if (!holds_its_own) {
     context.log.info("Keeping the linear head");
     model_->restore(before.weights);

@@ -14,9 +14,11 @@ void calibrate(const Run& run, Outcome& outcome, TrainResult& result) {
   const Task& task = *run.data.task;
   const auto& [samples, outputs] = outcome.held_out;
   const Array rows = samples.empty() ? Array() : array_of(outputs);
-  if (samples.size() >= kFewestHeldOut) outcome.calibration = run.objective.calibrate(outputs, run.objective.targets_of(samples));
+  if (samples.size() >= kFewestHeldOut)
+    outcome.calibration = run.objective.calibrate(outputs, run.objective.targets_of(samples));
   task.finish_calibration(rows, samples, outcome.calibration);
-  result.thresholds = set_thresholds(task, run.plan.settings.train.recall, rows, samples, outcome.calibration, run.context.log);
+  result.thresholds =
+      set_thresholds(task, run.plan.settings.train.recall, rows, samples, outcome.calibration, run.context.log);
 }
 
 void score(const Run& run, const Model& model, const ImageLoader& images, Outcome& outcome, TrainResult& result) {

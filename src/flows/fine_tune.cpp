@@ -16,7 +16,8 @@ constexpr double kLargeGain = 0.95;
 double error_left(const Run& run, const HeldOut& baseline, const Tensor& tuned_outputs) {
   const Objective& objective = run.objective;
   const auto error_of = [&](const Tensor& outputs) {
-    return run.context.ranks.broadcast(objective.held_out_errors(outputs, baseline.samples, run.data.train).mean().item<double>());
+    return run.context.ranks.broadcast(
+        objective.held_out_errors(outputs, baseline.samples, run.data.train).mean().item<double>());
   };
   const auto percent_of = [&](const Tensor& outputs) {
     return 100 * objective.mean_figure(outputs, objective.targets_of(baseline.samples));
@@ -36,13 +37,15 @@ std::optional<double> pass_as_in_format_one(const Run& run, const HeldOut& basel
   constexpr auto kTemperature = "temperature";
   if (!run.resumed_from || !run.resumed_from->resume.values.contains(kPassed)) return std::nullopt;
   const Json& saved = run.resumed_from->resume.values;
-  Json state{{kPassed, saved.at(kPassed)}, {kTried, saved.value(kTried, false)}, {kTemperature, saved.at(kTemperature)}};
+  Json state{
+      {kPassed, saved.at(kPassed)}, {kTried, saved.value(kTried, false)}, {kTemperature, saved.at(kTemperature)}};
   training.keep_in_checkpoints(state);
   if (state[kPassed] == false && state[kTried] == false && run.plan.settings.train.patience == 0) {
     training.run_to(kValidateAt);
     if (training.finished()) return std::nullopt;
     const Tensor outputs = training.held_out_outputs();
-    state = {{kPassed, error_left(run, baseline, outputs) < 1}, {kTried, true},
+    state = {{kPassed, error_left(run, baseline, outputs) < 1},
+             {kTried, true},
              {kTemperature, run.objective.calibrate(outputs, run.objective.targets_of(baseline.samples)).temperature}};
     training.keep_in_checkpoints(state);
   }
@@ -54,9 +57,11 @@ std::optional<double> pass_as_in_format_one(const Run& run, const HeldOut& basel
 std::optional<Familiarity> familiarity_of(const Model& model, const Loader& loader, std::span<const Sample> all,
                                           std::span<const Sample> held_out) {
   std::vector<Sample> typical;
-  std::ranges::set_difference(all.first(std::min(kTypicalImages, std::ssize(all))), held_out, std::back_inserter(typical), {}, &Sample::hash, &Sample::hash);
+  std::ranges::set_difference(all.first(std::min(kTypicalImages, std::ssize(all))), held_out,
+                              std::back_inserter(typical), {}, &Sample::hash, &Sample::hash);
   const auto unseen = held_out.first(std::min(kTypicalImages, std::ssize(held_out)));
-  return fit_familiarity(loader.rows(model, typical, Stage::features), typical, loader.rows(model, unseen, Stage::features));
+  return fit_familiarity(loader.rows(model, typical, Stage::features), typical,
+                         loader.rows(model, unseen, Stage::features));
 }
 
 /// The held-out images stay out to the end, since only then can they calibrate the weights that are kept.
@@ -90,7 +95,8 @@ bool train_from(const Run& run, const Baseline& baseline, Model& model, const Lo
   }
   const int64_t most_steps = kMostFineTuneEpochs * ceil_div(std::ssize(run.data.train), *settings.train.batch_size);
   if (left < kLargeGain && tuned.steps < most_steps)
-    log.info("More time would probably help: try --time-limit {:.0f}m", std::ceil(run.context.clock.seconds() * 4 / 60));
+    log.info("More time would probably help: try --time-limit {:.0f}m",
+             std::ceil(run.context.clock.seconds() * 4 / 60));
   outcome.held_out = {baseline.held_out.samples, outputs};
   outcome.familiarity = familiarity_of(model, loader, run.data.train, held_out);
   return true;

@@ -24,11 +24,14 @@ Tensor Probed::features_of(std::span<const Sample> part) const {
 }
 
 Calibration Probed::calibration(const Objective& objective) const {
-  return out_of_fold.samples.empty() ? Calibration() : objective.calibrate(out_of_fold.outputs, objective.targets_of(out_of_fold.samples));
+  return out_of_fold.samples.empty()
+             ? Calibration()
+             : objective.calibrate(out_of_fold.outputs, objective.targets_of(out_of_fold.samples));
 }
 
 LinearHead Probed::fit(const Objective& objective, std::span<const Sample> part) const {
-  return fit_linear_head(objective, {objective, features_of(part), part}, candidate->settings().train.balance_classes, choice.penalty);
+  return fit_linear_head(objective, {objective, features_of(part), part}, candidate->settings().train.balance_classes,
+                         choice.penalty);
 }
 
 Probed probe(const Problem& problem, std::unique_ptr<Candidate> candidate, std::span<const Sample> samples) {
@@ -36,7 +39,8 @@ Probed probe(const Problem& problem, std::unique_ptr<Candidate> candidate, std::
   const TrainSettings& settings = candidate->settings().train;
   Tensor features = candidate->features_and_tokens(samples);
   const double started = context.clock.seconds();
-  auto [choice, out_of_fold] = choose_linear_head(problem.objective, features, samples, settings, [&] { context.throw_if_stopping(); });
+  auto [choice, out_of_fold] =
+      choose_linear_head(problem.objective, features, samples, settings, [&] { context.throw_if_stopping(); });
   warn_if_overrun("choosing the head", started, settings, context);
   return {std::move(candidate), samples, std::move(features), context.ranks.broadcast(choice), std::move(out_of_fold)};
 }

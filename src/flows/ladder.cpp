@@ -68,8 +68,9 @@ class Ladder {
       // Decoding takes as long at any size.
       if (smallest.area() >= own.area() || share_of_time_left(*surveyed.candidate, own) > kMostShare) return nullptr;
       auto smaller = make(resized(surveyed.candidate->settings(), smallest));
-      return gains(SizeTrial(*problem_, surveyed), *smaller, -kNegligibleLoss) > -kNegligibleLoss ? std::move(smaller)
-                                                                                                  : nullptr;
+      return gains(SizeTrial(*problem_, surveyed), *smaller, -kNegligibleLoss).mean > -kNegligibleLoss
+                 ? std::move(smaller)
+                 : nullptr;
     }
     const SizeTrial trial(*problem_, surveyed);
     std::unique_ptr<Candidate> best;
@@ -82,10 +83,13 @@ class Ladder {
       if (share > kMostShare || wanted >= trial.survey_error() || !is_quick_enough(settings)) break;
       auto larger = make(settings);
       const double expected = trial.survey_error() - kErrorLeftByNextSize * (trial.survey_error() - best_gain);
-      const double gain = problem_->data.task->outputs() >= kManyOutputs ? expected : gains(trial, *larger, wanted);
-      if (gain <= wanted) break;
+      const Estimate gain =
+          problem_->data.task->outputs() >= kManyOutputs ? Estimate{expected} : gains(trial, *larger, wanted);
+      // Rare classes have few witnesses, and their marks are often small, so the first doubt goes their way.
+      const double benefit_of_doubt = !best && trial.weighs_rare_classes() ? gain.standard_error : 0;
+      if (gain.mean + benefit_of_doubt <= wanted) break;
       best = std::move(larger);
-      best_gain = gain;
+      best_gain = gain.mean;
     }
     return best;
   }
@@ -124,7 +128,7 @@ class Ladder {
 
  private:
   /// Tries more images while it is in doubt whether the gain is more than `wanted`.
-  double gains(const SizeTrial& trial, Candidate& other, double wanted) const {
+  Estimate gains(const SizeTrial& trial, Candidate& other, double wanted) const {
     int64_t count = kFirstSample;
     Estimate gain = trial.gain_of(other, count);
     while (count < kLargestSample && std::abs(gain.mean - wanted) < gain.standard_error)
@@ -132,7 +136,7 @@ class Ladder {
     problem_->context.log.info("By {} images, {} px would change the error of {:.3f} by {:+.3f} ± {:.3f}",
                                std::min(count, std::ssize(problem_->data.train)), other.size(), trial.survey_error(),
                                -gain.mean, gain.standard_error);
-    return gain.mean;
+    return gain;
   }
 
   /// What a pass at that size would take of it; 0 with no limit.

@@ -176,11 +176,12 @@ TrainSettings plan_head(const Settings& settings) {
 }
 
 int64_t patches_for_head(const Settings& settings) {
-  return std::max(1LL, std::llround(settings.adapt.patch_share * static_cast<double>(layout_of(settings.model).patches)));
+  return std::max(1LL,
+                  std::llround(settings.adapt.patch_share * static_cast<double>(layout_of(settings.model).patches)));
 }
 
-/// Where classes are few, one may hang on a spot that a view would miss. Many alike ones are learned by heart from whole
-/// pictures, and from views they go on gaining for longer.
+/// Where classes are few, one may hang on a spot that a view would miss. Many alike ones are learned by heart from
+/// whole pictures, and from views they go on gaining for longer.
 void plan_views(Settings& settings, int64_t outputs) {
   const bool many_classes = settings.data.task == TaskKind::multiclass && outputs >= kManyOutputs;
   AdaptSettings& adapt = settings.adapt;
@@ -209,7 +210,8 @@ Plan plan_training(Settings settings, const Situation& situation) {
       const double held_out = settings.train.holdout_fraction * static_cast<double>(situation.train_images);
       const auto typical = static_cast<double>(std::min(kTypicalImages, situation.train_images));
       // Only the evaluation images have to go through the frozen blocks.
-      plan.closing_cost = static_cast<double>(situation.eval_images) / budget.epoch_cost(blocks) + kScoringCost * (held_out + typical);
+      plan.closing_cost =
+          static_cast<double>(situation.eval_images) / budget.epoch_cost(blocks) + kScoringCost * (held_out + typical);
       plan.epochs = choose_fine_tune_epochs(settings, budget);
       plan.reuse = budget.reuse_for(*settings.adapt.blocks);
     }

@@ -46,7 +46,8 @@ int64_t largest_grid_for(int64_t images, int64_t trained_grid, double affordable
   return std::min(trained_grid, std::clamp(affordable, kUsualGrid, kFinestGrid));
 }
 
-/// Of a few of the pictures, as they are decoded: large ones at a reduced scale, which is still more than any model takes.
+/// Of a few of the pictures, as they are decoded: large ones at a reduced scale, which is still more than any model
+/// takes.
 std::vector<Size> some_shapes(std::span<const Sample> samples, const Settings& settings) {
   std::vector<Size> shapes(std::min(kProbes, std::ssize(samples)));
   try_each(std::ssize(shapes), [&](int64_t i) {
@@ -133,12 +134,15 @@ InputPlan plan_input(Settings settings, std::span<const Sample> samples, int64_t
   const std::vector<Size> shapes = follows_data ? some_shapes(samples, plan.settings) : std::vector<Size>();
   // A crop was asked for to cut long pictures down.
   plan.aspect = size != kAuto ? aspect_of(*size) : resize == Resize::crop ? 1 : aspect_for(shapes);
-  const auto stretch = [&](Size shape) { return std::max(aspect_of(shape) / plan.aspect, plan.aspect / aspect_of(shape)); };
+  const auto stretch = [&](Size shape) {
+    return std::max(aspect_of(shape) / plan.aspect, plan.aspect / aspect_of(shape));
+  };
   if (resize == Resize::automatic) resize = quantile(shapes, 0.5, stretch) > kMostSquash ? Resize::pad : Resize::squash;
 
   if (size == kAuto) {
     const auto side_around = [&](Size shape) { return std::sqrt(static_cast<double>(shape.area()) * stretch(shape)); };
-    choose_sizes(plan, std::ssize(samples), outputs, quantile(shapes, 0.5, side_around), trained_grid, seconds_per_patch);
+    choose_sizes(plan, std::ssize(samples), outputs, quantile(shapes, 0.5, side_around), trained_grid,
+                 seconds_per_patch);
   } else {
     plan.sizes = {*size};
   }

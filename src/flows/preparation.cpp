@@ -65,8 +65,7 @@ Situation situation_of(const Problem& problem, const Model& model, const ImageLo
 void announce(const Problem& problem, const Model& model, const fs::path& run) {
   const TrainingData& data = problem.data;
   const Log& log = problem.context.log;
-  log.info("{}; {} images, {} skipped", data.task->describe(),
-           data.train.size() + data.eval.size(), data.skipped);
+  log.info("{}; {} images, {} skipped", data.task->describe(), data.train.size() + data.eval.size(), data.skipped);
   log.info("{:.2f} M parameters at {} px; {}; writing to {}",
            static_cast<double>(model.architecture().parameter_count()) / 1e6, *model.architecture().settings.image_size,
            describe_hardware(problem.context), run.string());
@@ -75,8 +74,8 @@ void announce(const Problem& problem, const Model& model, const fs::path& run) {
 RunHeading heading_of(const Problem& problem, const Settings& settings, const fs::path& run,
                       const std::string& command) {
   const TrainingData& data = problem.data;
-  const std::string summary = fmt::format("{}; {}, {} skipped. Ran on {}.", data.task->describe(),
-                                          describe_split(data), data.skipped, describe_hardware(problem.context));
+  const std::string summary = fmt::format("{}; {}, {} skipped. Ran on {}.", data.task->describe(), describe_split(data),
+                                          data.skipped, describe_hardware(problem.context));
   return {run, summary, command, settings};
 }
 

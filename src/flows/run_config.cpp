@@ -26,7 +26,8 @@ Config run_config(const ConfigOptions& options, const std::string& started_run) 
     Settings started = read_config({saved}).settings;
     started.data.task = started.data.task.value_or(TaskKind::multiclass);  // The only one in 0.1.0.
     if (settings.data.path.empty()) settings.data.path = started.data.path;
-    if (!config.given("train.holdout_fraction")) config.set("train.holdout_fraction", started.train.holdout_fraction, saved);  // It follows the task.
+    if (!config.given("train.holdout_fraction"))
+      config.set("train.holdout_fraction", started.train.holdout_fraction, saved);  // It follows the task.
     config.continue_run(started, started_run);
   }
   if (settings.data.path.empty()) fail<UsageError>("there is no training data: give DATA, or data.path in the config");

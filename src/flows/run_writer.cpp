@@ -31,7 +31,8 @@ void RunWriter::update_report(const Observations& observations, RunState state) 
   if (folder_ != nullptr) report_.update(observations, state);
 }
 
-void RunWriter::save_final(const Model& model, const Calibration& calibration, const std::optional<Familiarity>& familiarity, Json summary) const {
+void RunWriter::save_final(const Model& model, const Calibration& calibration,
+                           const std::optional<Familiarity>& familiarity, Json summary) const {
   if (folder_ == nullptr) return;
   Checkpoint checkpoint = checkpoint_of(model, {});
   checkpoint.calibration = calibration;

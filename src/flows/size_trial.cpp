@@ -44,6 +44,8 @@ SizeTrial::SizeTrial(const Problem& problem, const Probed& surveyed)
 
 double SizeTrial::survey_error() const { return problem_->context.ranks.broadcast(errors_.mean().item<double>()); }
 
+bool SizeTrial::weighs_rare_classes() const { return importance_.ne(1).any().item<bool>(); }
+
 /// Priority sampling (Duffield, Lund and Thorup, 2007), whose weights leave the mean unbiased.
 Estimate SizeTrial::gain_of(Candidate& other, int64_t count) const {
   const int64_t total = priorities_.size(0);
@@ -70,7 +72,8 @@ Tensor SizeTrial::errors_of(const Tensor& features, const Tensor& rows) const {
   Tensor outputs = heads_[0].outputs(features);
   for (int64_t fold = 1; fold < kFolds; ++fold)
     outputs = at::where(folds == fold, heads_[fold].outputs(features), outputs);
-  return problem_->objective.errors(outputs, targets_.index_select(0, rows), calibration_) * importance_.index_select(0, rows);
+  return problem_->objective.errors(outputs, targets_.index_select(0, rows), calibration_) *
+         importance_.index_select(0, rows);
 }
 
 }  // namespace vit

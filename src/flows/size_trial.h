@@ -21,6 +21,8 @@ class SizeTrial {
   /// Of all the training images, out of fold.
   double survey_error() const;
 
+  bool weighs_rare_classes() const;
+
   /// How much lower the error would be, by the first `count` images of the sample.
   Estimate gain_of(Candidate& other, int64_t count) const;
 

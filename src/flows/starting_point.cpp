@@ -32,7 +32,8 @@ std::optional<Checkpoint> newest_whole_checkpoint(const fs::path& folder, Config
 bool head_fits(const Checkpoint& pretrained, const Task& task, const ModelSettings& model) {
   const ModelSettings& theirs = pretrained.config.settings.model;
   const auto meaning = [](const Classes& classes) { return std::tie(classes.names, classes.centre, classes.spread); };
-  return pretrained.task() == task.kind() && meaning(pretrained.classes) == meaning(task.classes()) && theirs.pool == model.pool && theirs.depth == model.depth;
+  return pretrained.task() == task.kind() && meaning(pretrained.classes) == meaning(task.classes()) &&
+         theirs.pool == model.pool && theirs.depth == model.depth;
 }
 
 }  // namespace

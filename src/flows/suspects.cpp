@@ -14,8 +14,8 @@ namespace {
 
 /// A label is listed if another class is at least this likely, as a share of its own probability.
 constexpr float kLeastDoubt = 0.25F;
-/// A tag is listed, or its absence, if that is less likely than this.
-constexpr double kLikelyEnough = 0.5;
+/// A tag is listed, or its absence, if the opposite is likelier than this.
+constexpr double kLikelyEnough = 0.7;
 /// A number is listed if it is so many times further off than the usual one: about three standard deviations.
 constexpr double kFarOff = 4.5;
 
@@ -31,7 +31,8 @@ Ranking suspect_classes(const Task& task, const Array& probabilities, std::span<
     for (int64_t c = 0; c < std::ssize(row); ++c) best = c != given && row[c] > row[best] ? c : best;
     // A uniform row says only that no head knew the class.
     if (row[best] <= kLeastDoubt * row[given] || row[best] == row[given]) continue;
-    ranking.insert({row[best] - row[given], {sample.source.path, task.label_of(sample), task.classes().names[best], row[best]}});
+    ranking.insert(
+        {row[best] - row[given], {sample.source.path, task.label_of(sample), task.classes().names[best], row[best]}});
   }
   return ranking;
 }
@@ -48,7 +49,8 @@ Ranking suspect_tags(const Task& task, const HeldOut& held_out, const Calibratio
       doubt = std::max(doubt, against);
     }
     if (suggested != sample.target)
-      ranking.insert({doubt, {sample.source.path, task.label_of(sample), tags_text(task.classes().names, suggested), doubt}});
+      ranking.insert(
+          {doubt, {sample.source.path, task.label_of(sample), tags_text(task.classes().names, suggested), doubt}});
   }
   return ranking;
 }
@@ -71,13 +73,15 @@ std::optional<Ranking> ranked(const Task& task, const Tensor& features, std::spa
   const auto objective = make_objective(task.kind(), task.outputs());
   if (task.kind() == TaskKind::multiclass) {
     const Tensor probabilities = probabilities_despite_wrong_labels(*objective, features, samples);
-    return probabilities.defined() ? std::optional(suspect_classes(task, array_of(probabilities), samples)) : std::nullopt;
+    return probabilities.defined() ? std::optional(suspect_classes(task, array_of(probabilities), samples))
+                                   : std::nullopt;
   }
   const auto [choice, held_out] = choose_linear_head(*objective, features, samples, {}, [] {});
   if (!choice.score) return std::nullopt;
   const Tensor targets = objective->targets_of(held_out.samples);
-  return task.kind() == TaskKind::regression ? suspect_numbers(task, held_out, targets)
-                                             : suspect_tags(task, held_out, objective->calibrate(held_out.outputs, targets));
+  return task.kind() == TaskKind::regression
+             ? suspect_numbers(task, held_out, targets)
+             : suspect_tags(task, held_out, objective->calibrate(held_out.outputs, targets));
 }
 
 }  // namespace

@@ -55,6 +55,8 @@ TrainResult train_in(const fs::path& path, const RunFolder* folder, Config confi
   const Problem problem{data, *objective, pretrained, saved, context};
   const InputPlan input = planned_input(config.settings, problem);
   const Settings& settings = input.settings;
+  if (settings.preprocess.resize == Resize::pad && config.settings.preprocess.resize == Resize::automatic)
+    context.log.info("Pictures are padded, since most have other proportions than the model's input");
   if (pretrained) {
     tell_of_new_head(*pretrained, *data.task, settings, context.log);
     data.ancestors_images = images_behind(*pretrained);

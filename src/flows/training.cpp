@@ -156,7 +156,8 @@ Outcome train_plainly(const Run& run, Model& model, ImageLoader& loader) {
   if (settings.train.patience > 0 || needs_predictions(settings)) {
     std::vector<Sample> rest = run.data.train;
     held_out = hold_out(rest, settings);
-    if (held_out.empty() && settings.train.patience > 0) run.context.log.warn("too few images to hold any out, so there is no early stopping");
+    if (held_out.empty() && settings.train.patience > 0)
+      run.context.log.warn("too few images to hold any out, so there is no early stopping");
   }
   if (run.plan.epochs == 0) run.context.log.warn("with 0 epochs, the model is saved untrained");
   loader.keep_on_gpu(run.data.train);

@@ -21,7 +21,7 @@ struct Run {
 
 /// What a flow leaves beside the model's weights.
 struct Outcome {
-  HeldOut held_out;  ///< To calibrate by: from the model, or from others like it.
+  HeldOut held_out;         ///< To calibrate by: from the model, or from others like it.
   Calibration calibration;  ///< Where those are too few.
   std::optional<Familiarity> familiarity;
   Observations observations;

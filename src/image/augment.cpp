@@ -163,7 +163,8 @@ Variation::Variation(int64_t source_width, int64_t source_height, Size size, con
     for (const int64_t tone : random.permutation(3))
       tones.emplace_back(static_cast<Tone>(tone), random.uniform(1 - most, 1 + most));
   }
-  if (random.chance(settings.erase)) erased = random_box({0, 0, size.width, size.height}, 0.02, 1.0 / 3, 1, 1 / 0.3, random);
+  if (random.chance(settings.erase))
+    erased = random_box({0, 0, size.width, size.height}, 0.02, 1.0 / 3, 1, 1 / 0.3, random);
 }
 
 Image augment(const Image& source, Size size, Interpolation interpolation, const AugmentSettings& settings,

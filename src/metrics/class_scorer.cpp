@@ -166,7 +166,8 @@ Scores ClassScorer::result() const {
   if (const int64_t unseen = result.images - result.seen_in_training; unseen > 0)
     result.unseen_accuracy = share_of(unseen_correct_, unseen);
   set_intervals(result, images_per_witness(bursts_));
-  result.baseline_accuracy = share_of(std::ranges::max(result.per_class, {}, &ClassScore::images).images, result.images);
+  result.baseline_accuracy =
+      share_of(std::ranges::max(result.per_class, {}, &ClassScore::images).images, result.images);
   for (const Tally& band : scores.reliability) {
     result.calibration_error +=
         std::abs(band.confidence - static_cast<double>(band.correct)) / static_cast<double>(result.images);

@@ -15,7 +15,8 @@ constexpr int64_t kBands = 5;
 std::vector<NumberBand> bands_of(std::span<const std::pair<double, double>> pairs) {
   std::vector<NumberBand> bands;
   for (const auto& [truth, answer] : pairs) {
-    if (bands.empty() || (bands.back().images >= ceil_div(std::ssize(pairs), kBands) && truth > bands.back().truths.high))
+    if (bands.empty() ||
+        (bands.back().images >= ceil_div(std::ssize(pairs), kBands) && truth > bands.back().truths.high))
       bands.push_back({{truth, truth}});
     NumberBand& band = bands.back();
     band.truths.high = truth;
@@ -54,8 +55,10 @@ Scores NumberScorer::result() const {
   numbers.rmse = std::sqrt(mean_of([](double, double error) { return error * error; }));
   numbers.baseline_mae = mean_of([&](double truth, double) { return std::abs(truth - median); });
   if (pairs.front().first < pairs.back().first)
-    numbers.r2 = 1 - std::pow(numbers.rmse, 2) / mean_of([&](double truth, double) { return std::pow(truth - mean, 2); });
-  if (margin_ >= 0) numbers.interval_coverage = mean_of([&](double, double error) { return std::abs(error) <= margin_ ? 1 : 0; });
+    numbers.r2 =
+        1 - std::pow(numbers.rmse, 2) / mean_of([&](double truth, double) { return std::pow(truth - mean, 2); });
+  if (margin_ >= 0)
+    numbers.interval_coverage = mean_of([&](double, double error) { return std::abs(error) <= margin_ ? 1 : 0; });
   scores.bands = bands_of(pairs);
   scores.evaluation.loss /= static_cast<double>(pairs.size());
   scores.figures = {{"loss", scores.evaluation.loss}, {"mae", numbers.mae}, {"r2", numbers.r2.value_or(0)}};

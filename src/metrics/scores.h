@@ -19,8 +19,8 @@ std::string number_text(double value);
 
 inline double share_of(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
 
-/// Whether always guessing the largest class scores so much above an even guess that accuracy says little of the others.
-/// `sizes` are the classes' numbers of images.
+/// Whether always guessing the largest class scores so much above an even guess that accuracy says little of the
+/// others. `sizes` are the classes' numbers of images.
 bool is_skewed(std::span<const int64_t> sizes);
 
 /// The indices of the classes that skewed data has few of, smallest first.

@@ -22,7 +22,8 @@ std::string tags_text(const std::vector<std::string>& names, std::span<const flo
 
 std::vector<double> tag_probabilities(std::span<const float> logits, const Calibration& calibration) {
   std::vector<double> probabilities;
-  for (size_t i = 0; i < logits.size(); ++i) probabilities.push_back(1 / (1 + std::exp(-calibration.calibrated(logits, i))));
+  for (size_t i = 0; i < logits.size(); ++i)
+    probabilities.push_back(1 / (1 + std::exp(-calibration.calibrated(logits, i))));
   return probabilities;
 }
 
@@ -71,7 +72,8 @@ void TagScorer::add(std::span<const float> logits, const Sample& sample, bool se
   if (answered == sample.target) {
     ++exact_;
   } else {
-    totals_.note({sample.source, or_no_tags(tags_text(tags_, sample.target)), or_no_tags(tags_text(tags_, answered)), worst});
+    totals_.note(
+        {sample.source, or_no_tags(tags_text(tags_, sample.target)), or_no_tags(tags_text(tags_, answered)), worst});
   }
 }
 
@@ -89,13 +91,16 @@ Scores TagScorer::result() const {
     if (positives == 0) continue;
     score.recall = share_of(hits, positives);
     means.macro_f1 += score.f1.emplace(f1_of(hits, hits + false_alarms, positives)) / scored;
-    means.mean_average_precision += score.average_precision.emplace(ranking_scores(ranked_[tag]).average_precision) / scored;
+    means.mean_average_precision +=
+        score.average_precision.emplace(ranking_scores(ranked_[tag]).average_precision) / scored;
     means.baseline_average_precision += share_of(positives, result.images) / scored;
   }
   means.micro_f1 = f1_of(all.hits, all.hits + all.false_alarms, all.positives);
   means.exact_match = share_of(exact_, result.images);
   result.loss /= static_cast<double>(result.images);
-  scores.figures = {{"loss", result.loss}, {"exact_match", means.exact_match}, {"mean_average_precision", means.mean_average_precision}};
+  scores.figures = {{"loss", result.loss},
+                    {"exact_match", means.exact_match},
+                    {"mean_average_precision", means.mean_average_precision}};
   scores.merit = {means.mean_average_precision, -result.loss};
   return scores;
 }

@@ -77,10 +77,12 @@ Tensor Model::outputs(const Inputs& inputs, const ops::Pass& pass, const Observe
   return with_forward(pass, run, observer);
 }
 
-Tensor Model::rows_of_tokens(const Tokens<Tensor>& tokens, int64_t first_block, Stage stage, const ops::Pass& pass) const {
+Tensor Model::rows_of_tokens(const Tokens<Tensor>& tokens, int64_t first_block, Stage stage,
+                             const ops::Pass& pass) const {
   const at::NoGradGuard no_grad;
   return with_forward(pass, [&](const auto& forward) {
-    const Tensor features = forward.pool(forward.blocks({tokens.values.to(at::kFloat), tokens.layout}, first_block, architecture_.depth()));
+    const Tensor features =
+        forward.pool(forward.blocks({tokens.values.to(at::kFloat), tokens.layout}, first_block, architecture_.depth()));
     return stage == Stage::features ? features : forward.head(features);
   });
 }
@@ -94,11 +96,12 @@ Encoders Model::encoders(const ops::Pass& pass) const {
     };
     return Encoder{width, workload(), encode};
   };
-  return {encoder(architecture_.settings.feature_dim(),
-                  [](const auto& forward, const Tensor& pixels) { return forward.features(pixels); }),
-          encoder(architecture_.outputs,
-                  [](const auto& forward, const Tensor& pixels) { return forward.outputs(pixels); }),
- encoder(architecture_.outputs + architecture_.settings.feature_dim(), [](const auto& forward, const Tensor& pixels) { return forward.outputs_and_features(pixels); })};
+  return {
+      encoder(architecture_.settings.feature_dim(),
+              [](const auto& forward, const Tensor& pixels) { return forward.features(pixels); }),
+      encoder(architecture_.outputs, [](const auto& forward, const Tensor& pixels) { return forward.outputs(pixels); }),
+      encoder(architecture_.outputs + architecture_.settings.feature_dim(),
+              [](const auto& forward, const Tensor& pixels) { return forward.outputs_and_features(pixels); })};
 }
 
 }  // namespace vit

@@ -64,7 +64,9 @@ class Model {
 
   /// With no gradients.
   Tensor rows_of_tokens(const Tokens<Tensor>& tokens, int64_t first_block, Stage stage, const ops::Pass& pass) const;
-  int64_t width_at(Stage stage) const { return stage == Stage::features ? architecture_.settings.feature_dim() : architecture_.outputs; }
+  int64_t width_at(Stage stage) const {
+    return stage == Stage::features ? architecture_.settings.feature_dim() : architecture_.outputs;
+  }
 
   Workload workload() const { return {architecture_.layout().tokens(), !device().is_cpu()}; }
 

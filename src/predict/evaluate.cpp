@@ -30,8 +30,8 @@ Part read_part(const std::string& path, const std::string& split, const DataSett
 }
 
 /// Data laid out like the training data needs the choices made for that; other data may not have those columns.
-Part given_part(const Predictor& predictor, const std::string& path, const std::string& split,
-                DataSettings asked, const Log& log) {
+Part given_part(const Predictor& predictor, const std::string& path, const std::string& split, DataSettings asked,
+                const Log& log) {
   const DataSettings& trained = predictor.checkpoint().config.settings.data;
   asked.task = predictor.task().kind();
   DataSettings inherited = asked;

@@ -49,7 +49,9 @@ Predictor::Predictor(ModelFile file, Checkpoint checkpoint, const Config& asked,
       task_(make_task(checkpoint_.task(), checkpoint_.classes)),
       network_(network_of(checkpoint_, settings_, machine.precision, path())),
       encoders_(machine.gpu ? upload(network_.architecture(), checkpoint_.weights, machine) : network_.encoders()) {
-  const auto makes_features = [](const Settings& s) { return std::tie(s.model.image_size, s.model.pool, s.preprocess.mean, s.preprocess.stddev); };
+  const auto makes_features = [](const Settings& s) {
+    return std::tie(s.model.image_size, s.model.pool, s.preprocess.mean, s.preprocess.stddev);
+  };
   if (makes_features(settings_) != makes_features(checkpoint_.config.settings)) checkpoint_.familiarity.reset();
   if (checkpoint_.familiarity) encoders_.outputs = with_unfamiliarity(encoders_.both, *checkpoint_.familiarity);
   checkpoint_.weights.clear();
@@ -77,7 +79,8 @@ void Predictor::set_thresholds(const std::map<std::string, double>& thresholds) 
   for (const auto& [name, threshold] : thresholds) {
     const std::string label = canonical_name(name);
     require_classes(*task_, {{label, threshold}}, "--threshold");
-    if (threshold < 0 || threshold > 1 || std::isnan(threshold)) fail<UsageError>("--threshold: {} is not a probability from 0 to 1", threshold);
+    if (threshold < 0 || threshold > 1 || std::isnan(threshold))
+      fail<UsageError>("--threshold: {} is not a probability from 0 to 1", threshold);
     checkpoint_.calibration.thresholds[label] = threshold;
   }
 }

@@ -12,22 +12,27 @@ namespace vit {
 namespace {
 
 std::vector<std::string> number_lines(const NumberScores& numbers, const std::string& scope) {
-  std::vector<std::string> lines{fmt::format("Mean error {} {}; always answering the median gives {}", number_text(numbers.mae), scope, number_text(numbers.baseline_mae))};
-  if (numbers.interval_coverage) lines.push_back(fmt::format("Its 90% intervals hold the truth for {} of them", percent(numbers.interval_coverage)));
+  std::vector<std::string> lines{fmt::format("Mean error {} {}; always answering the median gives {}",
+                                             number_text(numbers.mae), scope, number_text(numbers.baseline_mae))};
+  if (numbers.interval_coverage)
+    lines.push_back(fmt::format("Its 90% intervals hold the truth for {} of them", percent(numbers.interval_coverage)));
   return lines;
 }
 
 std::string tag_line(const TagScores& tags, const std::string& scope) {
-  return fmt::format("Mean average precision {} {}, where chance gives {}; F1 {} over all tags, and {} for the usual one", percent(tags.mean_average_precision), scope,
-                     percent(tags.baseline_average_precision), percent(tags.micro_f1), percent(tags.macro_f1));
+  return fmt::format("Mean average precision {} {}, where chance gives {}; F1 {} over all tags, and {} averaged by tag",
+                     percent(tags.mean_average_precision), scope, percent(tags.baseline_average_precision),
+                     percent(tags.micro_f1), percent(tags.macro_f1));
 }
 
 std::vector<std::string> score_lines(const TrainResult& result) {
   const Evaluation* headline = headline_of(result);
   if (headline == nullptr)  // An earlier command finished the run, or it has no score.
-    return result.accuracy ? std::vector{fmt::format("Accuracy {}", percent(result.accuracy))} : std::vector<std::string>();
-  return headline_lines(*headline, result.cross_validation ? fmt::format("cross-validated on {} images", headline->images)
-                                                           : fmt::format("on {} evaluation images", headline->images));
+    return result.accuracy ? std::vector{fmt::format("Accuracy {}", percent(result.accuracy))}
+                           : std::vector<std::string>();
+  return headline_lines(*headline, result.cross_validation
+                                       ? fmt::format("cross-validated on {} images", headline->images)
+                                       : fmt::format("on {} evaluation images", headline->images));
 }
 
 }  // namespace
@@ -62,7 +67,8 @@ std::vector<std::string> headline_lines(const Evaluation& evaluation, const std:
                                 percent(evaluation.accuracy_high), percent(evaluation.balanced_accuracy)));
   }
   if (!unscored.empty()) {
-    lines.push_back(fmt::format("That covers {} of the {} {}, and leaves out {}", scored, evaluation.per_class.size(), evaluation.tags ? "tags" : "classes", first_few(unscored)));
+    lines.push_back(fmt::format("That covers {} of the {} {}, and leaves out {}", scored, evaluation.per_class.size(),
+                                evaluation.tags ? "tags" : "classes", first_few(unscored)));
   }
   const bool beats_guessing =
       evaluation.accuracy_low > evaluation.baseline_accuracy || evaluation.balanced_low > even_guess;
@@ -80,12 +86,15 @@ std::vector<std::string> headline_lines(const Evaluation& evaluation, const std:
 std::vector<std::string> headline_lines(const TrainResult& result) {
   std::vector<std::string> lines = score_lines(result);
   for (const auto& [label, threshold, images, recall, false_alarms] : result.thresholds) {
-    lines.push_back(fmt::format("`{}` is answered from a probability of {:.3g}. That catches {} of its {} held-out images, with false alarms on {} of the others",
-        printable(label), threshold, percent(recall), images, percent(false_alarms)));
+    lines.push_back(
+        fmt::format("`{}` is answered from a probability of {:.3g}. That catches {} of its {} held-out images, with "
+                    "false alarms on {} of the others",
+                    printable(label), threshold, percent(recall), images, percent(false_alarms)));
   }
   const Evaluation* headline = headline_of(result);
   if (headline != nullptr && !headline->rare_classes.empty() && result.thresholds.empty())
-    lines.emplace_back("To catch more of a rare class, train with --recall CLASS=0.9; the report shows what that costs");
+    lines.emplace_back(
+        "To catch more of a rare class, train with --recall CLASS=0.9; the report shows what that costs");
   return lines;
 }
 

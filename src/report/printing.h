@@ -19,7 +19,9 @@ std::string line(fmt::format_string<Args...> text, Args&&... args) {
   return fmt::format(text, std::forward<Args>(args)...) + '\n';
 }
 
-inline std::string json_line(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'; }
+inline std::string json_line(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
 
 template <class Value>
 Json or_null(const std::optional<Value>& value) {

@@ -56,7 +56,8 @@ std::string plain_text(const Json& value) {
 
 std::string render(const Audit& audit, const std::string& report, Format format) {
   if (format == Format::json) return json_line(audit_json(audit));
-  std::string text = audit.task == TaskKind::multiclass ? line("{} images in {} classes", audit.images, audit.classes) : line("{} images", audit.images);
+  std::string text = audit.task == TaskKind::multiclass ? line("{} images in {} classes", audit.images, audit.classes)
+                                                        : line("{} images", audit.images);
   text += findings_text("Unreadable files", audit.unreadable,
                         [](const UnreadableFile& file) { return file.path + ": " + file.error; });
   text += findings_text("Sets of duplicates", audit.duplicates,
@@ -64,12 +65,14 @@ std::string render(const Audit& audit, const std::string& report, Format format)
   if (audit.labels_checked) {
     text += findings_text("Suspect labels", audit.suspect_labels, [](const SuspectLabel& item) {
       return fmt::format("{}: {}, but {} {} ({})", item.path, or_no_tags(item.label),
-                         item.confidence > 0.5 ? "looks like" : "could be", or_no_tags(item.suggested), percent(item.confidence));
+                         item.confidence > 0.5 ? "looks like" : "could be", or_no_tags(item.suggested),
+                         percent(item.confidence));
     });
   }
-  text += findings_text("Tiny classes", audit.tiny_classes, [](const ClassSize& size) {
-    return fmt::format("{}: {} to train on", size.label, size.images);
-  });
+  if (audit.task != TaskKind::regression)
+    text += findings_text("Tiny classes", audit.tiny_classes, [](const ClassSize& size) {
+      return fmt::format("{}: {} to train on", size.label, size.images);
+    });
   return text + line("\n{}", report.empty() ? "--report audit.html shows the pictures"
                                             : "The pictures are in " + printable(report));
 }
@@ -101,7 +104,8 @@ std::string render(const Description& description, Format format) {
       continue;
     }
     text += line("{}", field.key());
-    for (const auto& inner : field.value().items()) text += line("  {:21} {}", printable(inner.key()), plain_text(inner.value()));
+    for (const auto& inner : field.value().items())
+      text += line("  {:21} {}", printable(inner.key()), plain_text(inner.value()));
   }
   return text;
 }

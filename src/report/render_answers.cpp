@@ -31,13 +31,15 @@ std::optional<std::vector<ClassProbability>> kept_of(const Prediction& predictio
 }
 
 std::string joined(const std::vector<ClassProbability>& kept) {
-  return fmt::format("{}", fmt::join(kept | std::views::transform(&ClassProbability::label), std::string{kTagSeparator}));
+  return fmt::format("{}",
+                     fmt::join(kept | std::views::transform(&ClassProbability::label), std::string{kTagSeparator}));
 }
 
 Json task_json(const Prediction& prediction, const AnswerForm& form) {
   if (form.task == TaskKind::regression) {
     const auto& interval = prediction.interval;
-    return {{"value", or_null(prediction.value)}, {"interval", interval ? Json{interval->low, interval->high} : Json()}};
+    return {{"value", or_null(prediction.value)},
+            {"interval", interval ? Json{interval->low, interval->high} : Json()}};
   }
   const auto kept = kept_of(prediction, form);
   const Json top = json_list(prediction.top, [](const ClassProbability& choice) {
@@ -45,7 +47,9 @@ Json task_json(const Prediction& prediction, const AnswerForm& form) {
   });
   if (form.task == TaskKind::multilabel)
     return {{"labels", kept ? json_list(*kept, &ClassProbability::label) : Json()}, {"top", top}};
-  return {{"label", kept ? Json(kept->front().label) : Json()}, {"confidence", prediction.top.front().probability}, {"top", top}};
+  return {{"label", kept ? Json(kept->front().label) : Json()},
+          {"confidence", prediction.top.front().probability},
+          {"top", top}};
 }
 
 Json answer_json(const Answer& answer, const AnswerForm& form) {
@@ -79,7 +83,8 @@ Cells task_cells(const Prediction& prediction, const AnswerForm& form) {
   if (form.task == TaskKind::regression) {
     const auto digits = [](double value) { return fmt::format("{:.10g}", value); };
     Cells cells{digits(prediction.value.value_or(0))};
-    if (const auto& interval = prediction.interval) cells.append_range(Cells{digits(interval->low), digits(interval->high)});
+    if (const auto& interval = prediction.interval)
+      cells.append_range(Cells{digits(interval->low), digits(interval->high)});
     return cells;
   }
   Cells cells{text_cell(kept_of(prediction, form).transform(joined).value_or(""))};
@@ -97,20 +102,23 @@ std::string answer_csv(const Answer& answer, const AnswerForm& form) {
     if (!by_class.empty()) by_class.at(choice.index) = fmt::format("{:.6f}", choice.probability);
   }
   cells.append_range(by_class);
-  if (form.tells_unfamiliar) cells.push_back(prediction.unfamiliarity ? fmt::to_string(prediction.is_unfamiliar()) : "");
+  if (form.tells_unfamiliar)
+    cells.push_back(prediction.unfamiliarity ? fmt::to_string(prediction.is_unfamiliar()) : "");
   return line("{},{}", text_cell(answer.path), fmt::join(cells, ","));
 }
 
 std::string task_text(const Prediction& prediction, const AnswerForm& form) {
   if (form.task == TaskKind::regression) {
     const auto& interval = prediction.interval;
-    return fmt::format("\t{}{}", number_text(prediction.value.value_or(0)),
-                       interval ? fmt::format("\t{} to {}", number_text(interval->low), number_text(interval->high)) : "");
+    return fmt::format(
+        "\t{}{}", number_text(prediction.value.value_or(0)),
+        interval ? fmt::format("\t{} to {}", number_text(interval->low), number_text(interval->high)) : "");
   }
   const auto kept = kept_of(prediction, form);
-  const auto& shown = kept && form.task == TaskKind::multilabel ? *kept : prediction.top;
+  const auto shown = form.task == TaskKind::multilabel ? kept.value_or(prediction.tags) : prediction.top;
   std::string text = !kept ? "\t(unsure)" : shown.empty() ? "\t(no tags)" : "";
-  for (const auto& choice : shown) text += fmt::format("\t{}\t{}", printable(choice.label), percent(choice.probability));
+  for (const auto& choice : shown)
+    text += fmt::format("\t{}\t{}", printable(choice.label), percent(choice.probability));
   return text;
 }
 

@@ -59,11 +59,18 @@ std::string matrix_json(const Evaluation& result) {
 }
 
 Json trade_json(const Trade& trade) {
-  return {{"label", trade.label}, {"threshold", trade.threshold}, {"images", trade.images}, {"recall", trade.recall}, {"false_alarms", trade.false_alarms}};
+  return {{"label", trade.label},
+          {"threshold", trade.threshold},
+          {"images", trade.images},
+          {"recall", trade.recall},
+          {"false_alarms", trade.false_alarms}};
 }
 
 Json class_json(const ClassScore& score) {
-  return {{"label", score.label}, {"images", score.images}, {"precision", or_null(score.precision)}, {"recall", or_null(score.recall)}};
+  return {{"label", score.label},
+          {"images", score.images},
+          {"precision", or_null(score.precision)},
+          {"recall", or_null(score.recall)}};
 }
 
 Json tag_json(const ClassScore& score) {
@@ -74,27 +81,35 @@ Json tag_json(const ClassScore& score) {
 
 Json task_json(const Evaluation& result) {
   if (const auto& numbers = result.numbers) {
-    return {{"mae", numbers->mae}, {"rmse", numbers->rmse}, {"r2", or_null(numbers->r2)}, {"baseline_mae", numbers->baseline_mae},
+    return {{"mae", numbers->mae},
+            {"rmse", numbers->rmse},
+            {"r2", or_null(numbers->r2)},
+            {"baseline_mae", numbers->baseline_mae},
             {"interval_coverage", or_null(numbers->interval_coverage)}};
   }
   if (const auto& tags = result.tags) {
-    return {{"mean_average_precision", tags->mean_average_precision}, {"baseline_average_precision", tags->baseline_average_precision},
-            {"micro_f1", tags->micro_f1}, {"macro_f1", tags->macro_f1}, {"exact_match", tags->exact_match}, {"loss", result.loss},
+    return {{"mean_average_precision", tags->mean_average_precision},
+            {"baseline_average_precision", tags->baseline_average_precision},
+            {"micro_f1", tags->micro_f1},
+            {"macro_f1", tags->macro_f1},
+            {"exact_match", tags->exact_match},
+            {"loss", result.loss},
             {"per_class", json_list(result.per_class, tag_json)}};
   }
   const Json thresholds = json_list(result.thresholds, [](const Threshold& row) {
     return Json{{"min_confidence", row.min_confidence}, {"images", row.images}, {"accuracy", or_null(row.accuracy)}};
   });
   return {{"accuracy", result.accuracy},
-                     {"balanced_accuracy", result.balanced_accuracy},
-                     {"accuracy_interval", {result.accuracy_low, result.accuracy_high}},
-                     {"balanced_accuracy_interval", {result.balanced_low, result.balanced_high}},
-                     {"unseen_accuracy", or_null(result.unseen_accuracy)},
-                     {"baseline_accuracy", result.baseline_accuracy},
-                     {"loss", result.loss},
-                     {"calibration_error", result.calibration_error},
-                     {"thresholds", thresholds},
-                     {"rare_classes", json_list(result.rare_classes, trade_json)}, {"per_class", json_list(result.per_class, class_json)}};
+          {"balanced_accuracy", result.balanced_accuracy},
+          {"accuracy_interval", {result.accuracy_low, result.accuracy_high}},
+          {"balanced_accuracy_interval", {result.balanced_low, result.balanced_high}},
+          {"unseen_accuracy", or_null(result.unseen_accuracy)},
+          {"baseline_accuracy", result.baseline_accuracy},
+          {"loss", result.loss},
+          {"calibration_error", result.calibration_error},
+          {"thresholds", thresholds},
+          {"rare_classes", json_list(result.rare_classes, trade_json)},
+          {"per_class", json_list(result.per_class, class_json)}};
 }
 
 std::string evaluation_json(const Evaluation& result) {
@@ -107,12 +122,14 @@ std::string evaluation_json(const Evaluation& result) {
 std::string notes_text(const Evaluation& evaluation) {
   std::string text;
   if (evaluation.skipped > 0) text += line("Skipped {} that could not be read", evaluation.skipped);
-  if (evaluation.unfamiliar > 0) text += line("Unlike anything that the model was trained on: {}", evaluation.unfamiliar.value_or(0));
+  if (evaluation.unfamiliar > 0)
+    text += line("Unlike anything that the model was trained on: {}", evaluation.unfamiliar.value_or(0));
   if (evaluation.seen_in_training == evaluation.images) return text + line("The model was trained on all of them");
   if (evaluation.seen_in_training == 0) return text;
   text += fmt::format("The model was trained on {} of them", evaluation.seen_in_training);
   if (evaluation.unseen_accuracy) {
-    text += fmt::format("; on the other {}, accuracy is {}", evaluation.images - evaluation.seen_in_training, percent(evaluation.unseen_accuracy));
+    text += fmt::format("; on the other {}, accuracy is {}", evaluation.images - evaluation.seen_in_training,
+                        percent(evaluation.unseen_accuracy));
   }
   return text + '\n';
 }
@@ -151,7 +168,8 @@ std::string render(const Evaluation& evaluation, Format format) {
   if (evaluation.numbers) return text;
   size_t width = 5;
   for (const ClassScore& score : evaluation.per_class) width = std::clamp<size_t>(score.label.size(), width, 40);
-  text += line("\n{:{}}  images  precision  recall{}", evaluation.tags ? "tag" : "class", width, evaluation.tags ? "  average precision" : "");
+  text += line("\n{:{}}  images  precision  recall{}", evaluation.tags ? "tag" : "class", width,
+               evaluation.tags ? "  average precision" : "");
   for (const ClassScore& score : evaluation.per_class) {
     if (score.images == 0 && !score.precision) continue;
     text += line("{:{}}  {:6}  {:>9}  {:>6}{}", printable(score.label), width, score.images, percent(score.precision),

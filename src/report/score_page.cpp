@@ -44,7 +44,8 @@ json reliability_chart(const Scores& scores) {
   for (const Tally& band : scores.reliability) {
     point = {point.images + band.images, point.correct + band.correct, point.confidence + band.confidence};
     if (point.images < (&band == &scores.reliability.back() ? 1 : kFewestInPoint)) continue;
-    model.points.emplace_back(point.confidence / static_cast<double>(point.images), share_of(point.correct, point.images));
+    model.points.emplace_back(point.confidence / static_cast<double>(point.images),
+                              share_of(point.correct, point.images));
     point = {};
   }
   return line_chart("Reliability", {model, {"honest", {{0, 0}, {1, 1}}}}, Unit::confidence, Unit::share);
@@ -104,26 +105,37 @@ json mistakes_data(const Scores& scores, const PixelReading& reading) {
 }
 
 json weakest_first(std::vector<ClassScore> classes) {
-  std::ranges::stable_sort(classes, {}, [](const ClassScore& score) { return score.average_precision.value_or(score.recall.value_or(2)); });
+  std::ranges::stable_sort(
+      classes, {}, [](const ClassScore& score) { return score.average_precision.value_or(score.recall.value_or(2)); });
   json rows = json::array();
   for (const ClassScore& score : classes) {
-    rows.push_back({{"name", score.label}, {"images", score.images}, {"precision", or_null(score.precision)},
-                    {"recall", or_null(score.recall)}, {"average_precision", or_null(score.average_precision)}});
+    rows.push_back({{"name", score.label},
+                    {"images", score.images},
+                    {"precision", or_null(score.precision)},
+                    {"recall", or_null(score.recall)},
+                    {"average_precision", or_null(score.average_precision)}});
   }
   return rows;
 }
 
 json tags_data(const TagScores& tags, const Evaluation& evaluation) {
-  return {{"mean_average_precision", tags.mean_average_precision}, {"baseline", tags.baseline_average_precision}, {"micro_f1", tags.micro_f1},
-          {"exact_match", tags.exact_match}, {"rows", weakest_first(evaluation.per_class)}};
+  return {{"mean_average_precision", tags.mean_average_precision},
+          {"baseline", tags.baseline_average_precision},
+          {"micro_f1", tags.micro_f1},
+          {"exact_match", tags.exact_match},
+          {"rows", weakest_first(evaluation.per_class)}};
 }
 
 json numbers_data(const NumberScores& numbers, std::span<const NumberBand> bands) {
-  json data{{"mae", number_text(numbers.mae)}, {"baseline", number_text(numbers.baseline_mae)}, {"r2", or_null(numbers.r2)},
+  json data{{"mae", number_text(numbers.mae)},
+            {"baseline", number_text(numbers.baseline_mae)},
+            {"r2", or_null(numbers.r2)},
             {"coverage", or_null(numbers.interval_coverage)}};
   for (const auto& [truths, images, mean_answer, mae] : bands) {
-    const std::string range = number_text(truths.low) + (truths.high > truths.low ? " to " + number_text(truths.high) : "");
-    data["rows"].push_back({{"truths", range}, {"images", images}, {"answer", number_text(mean_answer)}, {"mae", number_text(mae)}});
+    const std::string range =
+        number_text(truths.low) + (truths.high > truths.low ? " to " + number_text(truths.high) : "");
+    data["rows"].push_back(
+        {{"truths", range}, {"images", images}, {"answer", number_text(mean_answer)}, {"mae", number_text(mae)}});
   }
   return data;
 }
@@ -138,7 +150,7 @@ json classes_data(const Evaluation& evaluation) {
             {"calibration_error", evaluation.calibration_error},
             {"matrix", matrix_data(evaluation)},
             {"confusions", json::array()},
- {"trades", json::array()}};
+            {"trades", json::array()}};
   for (const Threshold& row : evaluation.thresholds) {
     data["thresholds"].push_back({{"threshold", row.min_confidence},
                                   {"images", row.images},
@@ -161,10 +173,12 @@ json classes_data(const Evaluation& evaluation) {
 
 /// Of the figure that the task's training follows.
 json figure_chart(const History& history, TaskKind task) {
-  constexpr std::array kNamesAndTitles{std::pair{"accuracy", "Accuracy"}, std::pair{"exact_match", "All tags right"}, std::pair{"r2", "Variance explained"}};
+  constexpr std::array kNamesAndTitles{std::pair{"accuracy", "Accuracy"}, std::pair{"exact_match", "All tags right"},
+                                       std::pair{"r2", "Variance explained"}};
   const auto [name, title] = kNamesAndTitles.at(static_cast<size_t>(task));
   std::vector<Series> lines;
-  for (const auto& [prefix, part] : {std::pair{"train_", "training"}, {"eval_", "evaluation"}, {"holdout_", "held out"}}) {
+  for (const auto& [prefix, part] :
+       {std::pair{"train_", "training"}, {"eval_", "evaluation"}, {"holdout_", "held out"}}) {
     Series& line = lines.emplace_back(series_of(history, std::string(prefix) + name, part));
     for (auto& [step, share] : line.points) share = std::max(share, 0.0);
   }
@@ -195,7 +209,8 @@ std::string ScorePage::html(const Observations& observations) const {
             {"summary", summary},
             {"command", command},
             {"settings", valid_utf8(to_yaml(settings))},
-            {"charts", json::array()}, {"mistakes", json::array()}};
+            {"charts", json::array()},
+            {"mistakes", json::array()}};
   if (!finished) data["unfinished"] = true;
   if (const Series loss = series_of(history, "train_loss", "training"); !loss.points.empty()) {
     data["charts"] = {

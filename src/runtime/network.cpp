@@ -41,7 +41,8 @@ Encoders Network::encoders() const {
       encoder(architecture_.settings.feature_dim(),
               [this](const auto& forward, const auto& pixels) { return features_of(architecture_, forward, pixels); }),
       encoder(architecture_.outputs, [](const auto& forward, const auto& pixels) { return forward.outputs(pixels); }),
- encoder(architecture_.outputs + architecture_.settings.feature_dim(), [](const auto& forward, const auto& pixels) { return forward.outputs_and_features(pixels); })};
+      encoder(architecture_.outputs + architecture_.settings.feature_dim(),
+              [](const auto& forward, const auto& pixels) { return forward.outputs_and_features(pixels); })};
 }
 
 }  // namespace vit

@@ -8,7 +8,9 @@
 namespace vit {
 namespace {
 
-float length_of(std::span<const float> row) { return std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0F)); }
+float length_of(std::span<const float> row) {
+  return std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0F));
+}
 
 }  // namespace
 

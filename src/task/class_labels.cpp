@@ -88,7 +88,8 @@ std::vector<Reading> readings_of(const Part& part, const Classes& classes, ListN
 Reading read_labels(Part& part, const Classes& classes, ListNumbers wanted) {
   for (const Sample& sample : part.samples) {
     if (sample.label.contains(kValueSeparator))
-      fail<UsageError>("{}: {} has no class or several, which needs a model trained with --task multilabel", part.origin, sample.source.path);
+      fail<UsageError>("{}: {} has no class or several, which needs a model trained with --task multilabel",
+                       part.origin, sample.source.path);
   }
   auto readings = readings_of(part, classes, wanted);
   if (readings.empty()) refuse_unknown(part, classes);

@@ -17,7 +17,9 @@ class Multiclass : public Task {
   using Task::Task;
 
   TaskKind kind() const override { return TaskKind::multiclass; }
-  std::string describe() const override { return fmt::format("{} classes ({})", outputs(), first_few(classes().names)); }
+  std::string describe() const override {
+    return fmt::format("{} classes ({})", outputs(), first_few(classes().names));
+  }
 
   void assign_targets(Part& part, ListNumbers list_numbers) const override {
     assign_classes(part, classes(), list_numbers);
@@ -41,6 +43,10 @@ class Multiclass : public Task {
     const auto single = classes_where(samples, [](int64_t size) { return size == 1; });
     if (to_be_split && !single.empty())
       log.warn("these classes have one image, which stays in training and is not evaluated: {}", first_few(single));
+    const auto is_number = [](const std::string& name) { return parse_number(name).has_value(); };
+    if (outputs() > 2 && classes().list_numbers == ListNumbers::labels &&
+        std::ranges::all_of(classes().names, is_number))
+      log.info("The list's numbers are taken as classes; if they are grades or amounts, try --task regression");
     std::vector<std::string> rare;
     for (const size_t index : rare_among(class_sizes(samples, outputs()))) rare.push_back(classes().names[index]);
     if (!rare.empty()) log.info("Few images show {}, so choices count every class alike", first_few(rare));

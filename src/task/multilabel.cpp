@@ -35,7 +35,8 @@ class Multilabel : public Task {
 
   void warn_of_gaps(std::span<const Sample> samples, bool /*to_be_split*/, const Log& log) const override {
     if (const auto constant = tags_that_never_vary(samples); !constant.empty())
-      log.warn("these tags are on all of the training images or on none, so they are not learned: {}", first_few(constant));
+      log.warn("these tags are on all of the training images or on none, so they are not learned: {}",
+               first_few(constant));
   }
 
   /// For calibrated probabilities, F1 is best at half of its best value (Lipton, Elkan and Naryanaswamy, 2014). That is
@@ -43,7 +44,8 @@ class Multilabel : public Task {
   void finish_calibration(const Array& rows, std::span<const Sample> samples, Calibration& calibration) const override {
     for (int64_t tag = 0; tag < outputs(); ++tag) {
       std::vector<Ranked> ranked;
-      for (int64_t i = 0; i < std::ssize(samples); ++i) ranked.push_back({rows.row(i)[tag], samples[i].target[tag] > 0});
+      for (int64_t i = 0; i < std::ssize(samples); ++i)
+        ranked.push_back({rows.row(i)[tag], samples[i].target[tag] > 0});
       if (std::ranges::count_if(ranked, &Ranked::is_positive) < kFewestForThreshold) continue;
       calibration.thresholds[classes().names[tag]] = std::max(kLowestThreshold, ranking_scores(ranked).best_f1 / 2);
     }

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "metrics/number_scorer.h"
+#include "task/number_labels.h"
 #include "task/task.h"
 
 namespace vit {
@@ -17,20 +18,8 @@ constexpr int64_t kStrata = 5;
 /// An interval misses once in so many times.
 constexpr int64_t kTimesForOneMiss = 10;
 
-std::vector<double> numbers_in(const Part& part) {
-  std::vector<double> numbers;
-  for (const Sample& sample : part.samples) {
-    const std::optional<double> number = parse_number(sample.label);
-    if (!number || !std::isfinite(*number)) {
-      fail("{}: `{}`, for {}, is not a number such as 12.5", part.origin, printable(sample.label), sample.source.path);
-    }
-    numbers.push_back(*number);
-  }
-  return numbers;
-}
-
 void set_targets(Part& part, const Classes& classes) {
-  const std::vector<double> numbers = numbers_in(part);
+  const std::vector<double> numbers = read_numbers(part);
   std::vector<double> sorted = numbers;
   std::ranges::sort(sorted);
   for (auto&& [sample, number] : std::views::zip(part.samples, numbers)) {
@@ -59,9 +48,11 @@ class Regression : public Task {
   /// Such as a slip of the decimal point, or a code for no value.
   void warn_of_gaps(std::span<const Sample> samples, bool /*to_be_split*/, const Log& log) const override {
     constexpr double kFarOut = 8;
-    const Sample& furthest = *std::ranges::max_element(samples, {}, [](const Sample& sample) { return std::abs(sample.target[0]); });
+    const Sample& furthest =
+        *std::ranges::max_element(samples, {}, [](const Sample& sample) { return std::abs(sample.target[0]); });
     if (std::abs(furthest.target[0]) > kFarOut)
-      log.warn("{} has the number {}, far from the others; if that is a slip, it costs much accuracy", furthest.source.path, furthest.label);
+      log.warn("{} has the number {}, far from the others; if that is a slip, it costs much accuracy",
+               furthest.source.path, furthest.label);
   }
 
   /// Split conformal prediction: the rank allows for the new picture being one more among these.
@@ -96,9 +87,10 @@ class Regression : public Task {
  private:
   Classes learn(Part& part, const DataSettings& settings) const override {
     Classes learned{.names = configured_classes(settings).names};
-    if (learned.names.size() > 1) fail<UsageError>("data.class_names has several names, but regression gives one number");
+    if (learned.names.size() > 1)
+      fail<UsageError>("data.class_names has several names, but regression gives one number");
     if (learned.names.empty()) learned.names = {part.label_title.empty() ? "value" : part.label_title};
-    std::vector<double> numbers = numbers_in(part);
+    std::vector<double> numbers = read_numbers(part);
     std::ranges::sort(numbers);  // So that the sums do not depend on the list's order.
     const auto count = static_cast<double>(numbers.size());
     learned.centre = std::ranges::fold_left(numbers, 0.0, std::plus()) / count;

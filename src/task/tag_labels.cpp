@@ -20,7 +20,8 @@ constexpr std::array kSeparators{kValueSeparator, kTagSeparator, '|', ',', ' '};
 /// A data frame writes a list as `['cat', 'dog']`, `['cat' 'dog']`, `('cat', 'dog')` or `[0 3]`.
 bool is_bracketed(std::string_view label) {
   const bool starts_quoted = label.find_first_of("({") == 0 && label.find_first_of("'\"") == 1;
-  return (label.starts_with('[') && label.ends_with(']')) || (starts_quoted && label.find_last_of(")}") == label.size() - 1);
+  return (label.starts_with('[') && label.ends_with(']')) ||
+         (starts_quoted && label.find_last_of(")}") == label.size() - 1);
 }
 
 Tags quoted_words(std::string_view text) {
@@ -41,7 +42,8 @@ Tags split_label(std::string_view label, char separator) {
   }
   Tags tags;
   for (const std::string& word : split(label, separator)) {
-    if (const std::string_view tag = trim(word); !tag.empty() && tag != std::string{kValueSeparator}) tags.emplace_back(tag);
+    if (const std::string_view tag = trim(word); !tag.empty() && tag != std::string{kValueSeparator})
+      tags.emplace_back(tag);
   }
   return tags;
 }
@@ -107,21 +109,24 @@ bool reads_as_tags(const std::set<std::string>& labels, char separator) {
 }  // namespace
 
 Classes learn_tags(Part& part, const DataSettings& settings) {
-  Classes classes = configured_classes(settings.class_names.empty() ? DataSettings{.class_names = part.class_names} : settings);
+  Classes classes =
+      configured_classes(settings.class_names.empty() ? DataSettings{.class_names = part.class_names} : settings);
   if (classes.names.empty()) classes.names = part.label_columns;
   if (classes.names.empty()) {
     std::set<std::string> all;
     const std::map<std::string, Tags> labels = split_labels(part, {});
     for (const auto& [label, tags] : labels) all.insert_range(tags);
     if (const size_t length = length_of_vectors(labels); length > 0)
-      all = std::views::iota(size_t{0}, length) | std::views::transform([](size_t i) { return std::to_string(i); }) | std::ranges::to<std::set>();
+      all = std::views::iota(size_t{0}, length) | std::views::transform([](size_t i) { return std::to_string(i); }) |
+            std::ranges::to<std::set>();
     classes.names.assign_range(all);
     std::ranges::sort(classes.names, natural_less);
     refuse_mixed_case(classes.names, part.origin);
   }
   for (const std::string& name : classes.names) {
     if (name.contains(kTagSeparator))
-      fail("{}: the tag `{}` has a `{}` in its name, which stands between tags in vit's lists", part.origin, name, kTagSeparator);
+      fail("{}: the tag `{}` has a `{}` in its name, which stands between tags in vit's lists", part.origin, name,
+           kTagSeparator);
   }
   assign_tags(part, classes);
   return classes;
@@ -132,8 +137,13 @@ void assign_tags(Part& part, const Classes& classes) {
   for (const auto* spellings : {&classes.names, &classes.labels}) {
     for (size_t i = 0; i < spellings->size(); ++i) index.try_emplace((*spellings)[i], i);
   }
+  for (const std::string& column : part.label_columns) {
+    const auto found = std::ranges::find(classes.names, lowercase(column), lowercase);
+    if (found != classes.names.end()) index.try_emplace(column, found - classes.names.begin());
+  }
   const auto index_of = [&](const std::string& tag) {
-    if (!index.contains(tag)) fail("{}: unknown tag {}; the tags are {}", part.origin, tag, first_few(classes.names, 10));
+    if (!index.contains(tag))
+      fail("{}: unknown tag {}; the tags are {}", part.origin, tag, first_few(classes.names, 10));
     return index.at(tag);
   };
   std::vector<std::string> without_column = classes.names;
@@ -155,7 +165,8 @@ void assign_tags(Part& part, const Classes& classes) {
   for (Sample& sample : part.samples) {
     sample.stratum = 0;
     for (int64_t tag = 0; tag < std::ssize(images); ++tag) {
-      if (sample.target[tag] > 0 && (sample.stratum == 0 || images[tag] < images[sample.stratum - 1])) sample.stratum = tag + 1;
+      if (sample.target[tag] > 0 && (sample.stratum == 0 || images[tag] < images[sample.stratum - 1]))
+        sample.stratum = tag + 1;
     }
   }
 }
@@ -163,7 +174,8 @@ void assign_tags(Part& part, const Classes& classes) {
 std::optional<std::string> label_with_several_tags(const Part& part) {
   const std::set<std::string> labels = labels_in(part);
   for (const char separator : kSeparators) {
-    const auto several = std::ranges::find_if(labels, [&](const std::string& label) { return split_label(label, separator).size() > 1; });
+    const auto several = std::ranges::find_if(
+        labels, [&](const std::string& label) { return split_label(label, separator).size() > 1; });
     if (several != labels.end() && (is_bracketed(*several) || reads_as_tags(labels, separator))) return *several;
   }
   return std::nullopt;

@@ -16,10 +16,13 @@ bool Task::has(const Sample& sample, int64_t index) const {
 }
 
 int64_t Task::count_with(const std::string& name, std::span<const Sample> samples) const {
-  return std::ranges::count_if(samples, [&, index = index_of(name)](const Sample& sample) { return has(sample, index); });
+  return std::ranges::count_if(samples,
+                               [&, index = index_of(name)](const Sample& sample) { return has(sample, index); });
 }
 
-int64_t Task::index_of(const std::string& name) const { return std::ranges::find(classes_.names, name) - classes_.names.begin(); }
+int64_t Task::index_of(const std::string& name) const {
+  return std::ranges::find(classes_.names, name) - classes_.names.begin();
+}
 
 std::unique_ptr<Task> make_task(TaskKind kind, Classes classes) {
   return with_task_kind(kind, [&](auto known) { return make_task_of_kind<known.value>(std::move(classes)); });

@@ -16,10 +16,7 @@ constexpr size_t kEnoughForThreshold = 40;
 class Witnesses {
  public:
   Witnesses(const Task& task, const std::string& label, const Array& rows, std::span<const Sample> samples)
-      : task_(&task),
-        rows_(&rows),
-        samples_(samples),
-        index_(task.index_of(label)) {}
+      : task_(&task), rows_(&rows), samples_(samples), index_(task.index_of(label)) {}
 
   /// That its own images get, rising.
   std::vector<double> probabilities(const Calibration& calibration) const {
@@ -38,7 +35,8 @@ class Witnesses {
     Alarms alarms;
     for (int64_t i = 0; i < std::ssize(samples_); ++i) {
       const Prediction answer = task_->answer(rows_->row(i), calibration, 1);
-      alarms.add(task_->has(samples_[i], index_), std::ranges::contains(has_tags() ? answer.tags : answer.top, index_, &ClassProbability::index));
+      alarms.add(task_->has(samples_[i], index_),
+                 std::ranges::contains(has_tags() ? answer.tags : answer.top, index_, &ClassProbability::index));
     }
     return alarms.trade(label, calibration.thresholds.at(label));
   }
@@ -54,9 +52,11 @@ class Witnesses {
 
 /// A new picture falls below the k-th lowest of n with a chance of k / (n + 1).
 double threshold_for(double recall, const std::vector<double>& rising) {
-  const double rank = std::min((1 - recall) * static_cast<double>(rising.size() + 1), static_cast<double>(rising.size()));
+  const double rank =
+      std::min((1 - recall) * static_cast<double>(rising.size() + 1), static_cast<double>(rising.size()));
   const auto below = static_cast<size_t>(std::max(rank, 1.0));
-  return std::lerp(rising[below - 1], rising[std::min(below, rising.size() - 1)], std::max(0.0, rank - static_cast<double>(below)));
+  return std::lerp(rising[below - 1], rising[std::min(below, rising.size() - 1)],
+                   std::max(0.0, rank - static_cast<double>(below)));
 }
 
 }  // namespace
@@ -77,11 +77,13 @@ std::vector<Trade> set_thresholds(const Task& task, const std::map<std::string, 
     const Witnesses witnesses(task, label, rows, samples);
     const std::vector<double> own = witnesses.probabilities(calibration);
     if (own.empty()) {
-      log.warn("no image of `{}` could be held out, so it gets no threshold; `vit predict --threshold` can give one", label);
+      log.warn("no image of `{}` could be held out, so it gets no threshold; `vit predict --threshold` can give one",
+               label);
       continue;
     }
     if (own.size() < kEnoughForThreshold || (1 - recall) * static_cast<double>(own.size() + 1) < 1)
-      log.warn("the threshold of `{}` rests on only {} of its images, so its recall on new ones may be well off", label, own.size());
+      log.warn("the threshold of `{}` rests on only {} of its images, so its recall on new ones may be well off", label,
+               own.size());
     calibration.thresholds[label] = threshold_for(recall, own);
     served.push_back(witnesses);
   }

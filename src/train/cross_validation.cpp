@@ -38,9 +38,11 @@ struct Trial {
   double loss = 0;
 };
 
-Trial trial_of(const Objective& objective, double penalty, const Tensor& outputs, const Tensor& targets, const Tensor& importance) {
+Trial trial_of(const Objective& objective, double penalty, const Tensor& outputs, const Tensor& targets,
+               const Tensor& importance) {
   const Calibration calibration = objective.calibrate(outputs, targets);
-  return {penalty, outputs, calibration, (objective.surprise(outputs, targets, calibration) * importance).mean().item<double>()};
+  return {penalty, outputs, calibration,
+          (objective.surprise(outputs, targets, calibration) * importance).mean().item<double>()};
 }
 
 std::vector<Sample> samples_in(const Tensor& rows, std::span<const Sample> samples) {
@@ -107,7 +109,8 @@ double mean_over_strata(const Objective& objective, const HeldOut& held_out) {
   for (int64_t i = 0; i < std::ssize(held_out.samples); ++i) rows[held_out.samples[i].stratum].push_back(i);
   double sum = 0;
   for (const auto& [stratum, own] : rows)
-    sum += objective.mean_figure(held_out.outputs.index_select(0, at::tensor(own)), targets.index_select(0, at::tensor(own)));
+    sum += objective.mean_figure(held_out.outputs.index_select(0, at::tensor(own)),
+                                 targets.index_select(0, at::tensor(own)));
   return sum / static_cast<double>(rows.size());
 }
 
@@ -144,7 +147,10 @@ HeldOut cross_validate_classes(const Objective& objective, const Tensor& feature
     const Tensor others = at::nonzero(fold_of != fold).flatten();
     if (own.numel() == 0 || others.numel() == 0) continue;
     const auto loss_elsewhere = [&](const Trial& trial) {
-      return objective.surprise(trial.outputs, targets, trial.calibration).index_select(0, others).mean().item<double>();
+      return objective.surprise(trial.outputs, targets, trial.calibration)
+          .index_select(0, others)
+          .mean()
+          .item<double>();
     };
     const Trial& chosen = *std::ranges::min_element(trials.path, {}, loss_elsewhere);
     outputs.index_copy_(0, own, chosen.outputs.index_select(0, own) / chosen.calibration.temperature);
@@ -162,7 +168,8 @@ Tensor probabilities_despite_wrong_labels(const Objective& objective, const Tens
     const Trials trials = try_penalties(objective, features, samples, false, folds, [] {});
     if (trials.path.empty()) break;
     if (round == 0) probabilities = at::full({labels.size(0), classes}, 1 / static_cast<double>(classes), at::kFloat);
-    probabilities.index_copy_(0, trials.rows, (trials.best().outputs / trials.best().calibration.temperature).softmax(1));
+    probabilities.index_copy_(0, trials.rows,
+                              (trials.best().outputs / trials.best().calibration.temperature).softmax(1));
     // The second round learns without the labels that the first all but rules out.
     folds.trusted = probabilities.gather(1, labels.unsqueeze(1)).flatten() > 0.1 * probabilities.amax(1);
   }

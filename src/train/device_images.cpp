@@ -103,7 +103,8 @@ Tensor DeviceImages::augmented(std::span<const std::pair<uint64_t, Random>> want
 
   const Tensor table = to_device(at::tensor(choices), images_.device()).view({-1, kColumns});
   Tensor planes = sources.permute({0, 3, 1, 2}).to(at::kFloat);
-  planes = levels(at::matmul(planes, resampling(table, 0, images_.size(2), size.width, interpolation).mT().unsqueeze(1)));
+  planes =
+      levels(at::matmul(planes, resampling(table, 0, images_.size(2), size.width, interpolation).mT().unsqueeze(1)));
   planes = levels(at::matmul(resampling(table, 1, images_.size(1), size.height, interpolation).unsqueeze(1), planes));
   if (augment.color_jitter > 0) planes = with_tones(planes, table);
   if (augment.erase > 0) planes = with_boxes_erased(planes, table);

@@ -153,8 +153,8 @@ Tensor FrozenBlocks::exact_outputs(std::span<const Sample> samples) {
   if (!kept.is_kept() || bytes > kMostExactBytes) return images_->outputs(*model_, samples);
   return rows_from(*model_, samples, Stage::outputs, [&](std::span<const Sample> group) {
     Tensor tokens = empty_tokens(std::ssize(group), at::kFloat);
-    const std::vector<int64_t> missing = not_recalled(
-        {0, std::ssize(group)}, [&](int64_t i) { return kept.get(group[i].hash, tokens[i].data_ptr()); });
+    const std::vector<int64_t> missing =
+        not_recalled({0, std::ssize(group)}, [&](int64_t i) { return kept.get(group[i].hash, tokens[i].data_ptr()); });
     if (!missing.empty()) tokens.index_copy_(0, at::tensor(missing), through_frozen_blocks(images_of(group, missing)));
     for (const int64_t i : missing) kept.put(group[i].hash, tokens[i].data_ptr());
     return tokens;
@@ -162,7 +162,7 @@ Tensor FrozenBlocks::exact_outputs(std::span<const Sample> samples) {
 }
 
 Tensor FrozenBlocks::rows_from(const Model& trained, std::span<const Sample> samples, Stage stage,
-                             const std::function<Tensor(std::span<const Sample>)>& tokens_of_group) const {
+                               const std::function<Tensor(std::span<const Sample>)>& tokens_of_group) const {
   const Tensor rows = at::empty({std::ssize(samples), trained.width_at(stage)}, at::device(trained.device()));
   const Range own = context_->ranks.share_of(std::ssize(samples));
   for_each_group(trained.workload(), own.count, [&](Range part) {
@@ -199,7 +199,8 @@ Tensor FrozenBlocks::through_other_blocks(const Tensor& tokens) const {
   const ThreadLimit alone(1);
   std::vector<Tensor> features;
   for (const Tensor& part : tokens.split(tokens.is_cpu() ? 1 : tokens.size(0)))
-    features.push_back(model_->rows_of_tokens({part, model_->architecture().layout()}, count_, Stage::features, context_->pass()));
+    features.push_back(
+        model_->rows_of_tokens({part, model_->architecture().layout()}, count_, Stage::features, context_->pass()));
   return at::cat(features).cpu();
 }
 

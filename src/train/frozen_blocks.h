@@ -49,7 +49,7 @@ class FrozenBlocks {
   std::vector<Image> images_of(std::span<const Sample> samples, std::span<const int64_t> rows) const;
   Tensor through_other_blocks(const Tensor& tokens) const;
   Tensor rows_from(const Model& trained, std::span<const Sample> samples, Stage stage,
-                 const std::function<Tensor(std::span<const Sample>)>& tokens_of_group) const;
+                   const std::function<Tensor(std::span<const Sample>)>& tokens_of_group) const;
   void share_tokens(std::span<const Sample> samples, const Tensor& tokens);
   void pass(std::span<const Sample> samples, Room room, const std::string& stage);
 

@@ -67,7 +67,8 @@ void LinearFit::solve(double penalty) {
     Tensor gradient = matrix * penalties;
     Tensor loss = (gradient * matrix).sum() / 2;
     for (size_t chunk = 0; chunk < inputs_.size(); ++chunk) {
-      const auto [part, slopes] = objective_->loss_and_slopes(at::mm(inputs_[chunk], matrix.t()), targets_[chunk], weights_[chunk]);
+      const auto [part, slopes] =
+          objective_->loss_and_slopes(at::mm(inputs_[chunk], matrix.t()), targets_[chunk], weights_[chunk]);
       loss += part;
       gradient.addmm_(slopes.t(), inputs_[chunk]);
     }

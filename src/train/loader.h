@@ -31,7 +31,9 @@ class Loader {
 
   /// With no augmentation, on the CPU. The run's processes share the work, and all get every row.
   virtual Tensor rows(const Model& model, std::span<const Sample> samples, Stage stage) const = 0;
-  Tensor outputs(const Model& model, std::span<const Sample> samples) const { return rows(model, samples, Stage::outputs); }
+  Tensor outputs(const Model& model, std::span<const Sample> samples) const {
+    return rows(model, samples, Stage::outputs);
+  }
 };
 
 /// The stream behind one example's augmentation.

@@ -37,7 +37,8 @@ class MultilabelObjective : public Objective {
     constexpr double kDamping = 1e-3;
     const Tensor logits = outputs.to(at::kDouble);
     const Tensor positives = targets.sum(0, false, at::kDouble);
-    const Tensor wanted = at::where(targets > 0, (positives + 1) / (positives + 2), 1 / (targets.size(0) - positives + 2));
+    const Tensor wanted =
+        at::where(targets > 0, (positives + 1) / (positives + 2), 1 / (targets.size(0) - positives + 2));
     double slope = 0;
     Tensor shifts = wanted.mean(0).logit();
     for (int step = 0; step < kSteps; ++step) {

@@ -37,7 +37,7 @@ TensorFile file_of(Checkpoint checkpoint) {
                    {"labels", checkpoint.classes.labels},
                    {"list_numbers", checkpoint.classes.list_numbers},
                    {"centre", checkpoint.classes.centre},
-{"spread", checkpoint.classes.spread},
+                   {"spread", checkpoint.classes.spread},
                    {"summary", checkpoint.summary},
                    {"resume", checkpoint.resume.values}}};
   checkpoint.calibration.for_each_field([&](const char* key, const auto& field) { file.values[key] = field; });
@@ -68,7 +68,8 @@ Checkpoint checkpoint_of(const TensorFile& file) {
     checkpoint.config.validate();
     checkpoint.trained_size = checkpoint.config.settings.model.image_size;
     checkpoint.config.settings.data.task = checkpoint.task();  // Format 1 has no other, and may not say so.
-    checkpoint.classes = {values.at("classes"), values.at("labels"), values.at("list_numbers"), values.value("centre", 0.0), values.value("spread", 1.0)};
+    checkpoint.classes = {values.at("classes"), values.at("labels"), values.at("list_numbers"),
+                          values.value("centre", 0.0), values.value("spread", 1.0)};
     checkpoint.calibration = calibration_in(values);
     checkpoint.summary = values.at("summary");
     checkpoint.resume = {values.at("resume"), under(file.tensors, "resume/")};
@@ -80,7 +81,8 @@ Checkpoint checkpoint_of(const TensorFile& file) {
   checkpoint.weights = under(file.tensors, "state_dict/");
   if (const Arrays found = under(file.tensors, "familiarity/"); !found.empty()) {
     const int64_t width = checkpoint.config.settings.model.feature_dim();
-    checkpoint.familiarity = {required(found, "whitening", 2).reshaped({width, width}).clone(), required(found, "offset", 1).reshaped({width}).clone()};
+    checkpoint.familiarity = {required(found, "whitening", 2).reshaped({width, width}).clone(),
+                              required(found, "offset", 1).reshaped({width}).clone()};
   }
   checkpoint.training_images = hashes_in(file.tensors, "training_images");
   checkpoint.ancestors_images = hashes_in(file.tensors, "ancestors_images");

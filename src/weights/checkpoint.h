@@ -13,8 +13,8 @@ constexpr int64_t kFormatVersion = 2;
 /// A model with all that is needed to use it, from whatever kind of file it came.
 struct Checkpoint {
   Config config;
-  Classes classes;  ///< None for a backbone without a head.
-  Arrays weights;   ///< By timm's names.
+  Classes classes;          ///< None for a backbone without a head.
+  Arrays weights;           ///< By timm's names.
   SizeOrAuto trained_size;  ///< The input that their positions are for; `auto` for any square.
   Calibration calibration;
   std::optional<Familiarity> familiarity;

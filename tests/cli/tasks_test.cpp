@@ -17,7 +17,8 @@ using testing::StartsWith;
 std::string coloured_png(int64_t red, int64_t green, uint64_t seed, int64_t width = 32) {
   Image image = noise_image(width, 32, seed);
   const std::array<int64_t, 3> levels{red, green, 60};
-  for (int64_t i = 0; i < image.size(); ++i) image.bytes()[i] = static_cast<uint8_t>(levels.at(i % 3) + (image.bytes()[i] >> 2));
+  for (int64_t i = 0; i < image.size(); ++i)
+    image.bytes()[i] = static_cast<uint8_t>(levels.at(i % 3) + (image.bytes()[i] >> 2));
   return png_of(image);
 }
 
@@ -38,13 +39,18 @@ class Tasks : public InTempFolder {
     put("tiny.yaml", kTinyConfig);
   }
 
-  static std::string pretrained() { return " --pretrained " + source_file("tests/golden/families/hf_dinov2_registers").string(); }
-  static nlohmann::json answer(const std::string& flags) { return vit_ok("predict --json --precision fp32 " + flags).json(); }
+  static std::string pretrained() {
+    return " --pretrained " + source_file("tests/golden/families/hf_dinov2_registers").string();
+  }
+  static nlohmann::json answer(const std::string& flags) {
+    return vit_ok("predict --json --precision fp32 " + flags).json();
+  }
 };
 
 TEST_F(Tasks, TagsGoFromAListToEveryFormOfAnswer) {
   put_lists(240);
-  for (const std::string& recipe : {std::string(" --config tiny.yaml --set augment.cutmix=0.2"), pretrained() + " --set adapt.good_enough=1"}) {
+  for (const std::string& recipe :
+       {std::string(" --config tiny.yaml --set augment.cutmix=0.2"), pretrained() + " --set adapt.good_enough=1"}) {
     const auto result = vit_ok("train tags.csv --json" + recipe).json();
     EXPECT_EQ(result["task"], "multilabel");
     EXPECT_TRUE(result["accuracy"].is_null());
@@ -54,7 +60,8 @@ TEST_F(Tasks, TagsGoFromAListToEveryFormOfAnswer) {
     EXPECT_THAT(answer("photos/0.png")["labels"], testing::IsEmpty());
     EXPECT_EQ(answer("photos/0.png")["top"].size(), 2);
     EXPECT_THAT(answer("photos/0.png --threshold green=0")["labels"], ElementsAre("green"));
-    EXPECT_THAT(vit_ok("predict photos/1.png --csv").out, testing::ContainsRegex("^path,labels,error.*\nphotos/1.png,red,"));
+    EXPECT_THAT(vit_ok("predict photos/1.png --csv").out,
+                testing::ContainsRegex("^path,labels,error.*\nphotos/1.png,red,"));
     EXPECT_THAT(vit_ok("predict photos/0.png --explain heat").out, HasSubstr("\t(no tags)"));
     EXPECT_THAT(read_file("runs/latest/report.html"), HasSubstr("mean average precision"));
   }
@@ -62,7 +69,8 @@ TEST_F(Tasks, TagsGoFromAListToEveryFormOfAnswer) {
 
 TEST_F(Tasks, ANumberComesInTheDatasUnitWithAnInterval) {
   put_lists(240);
-  EXPECT_THAT(vit("train numbers.csv --config tiny.yaml --set data.task=auto --recall a=0.9 --task regression").err, HasSubstr("not for a number"));
+  EXPECT_THAT(vit("train numbers.csv --config tiny.yaml --set data.task=auto --recall a=0.9 --task regression").err,
+              HasSubstr("not for a number"));
   for (const std::string& recipe : {std::string(" --config tiny.yaml"), pretrained()}) {
     const auto metrics = vit_ok("train numbers.csv --task regression --json" + recipe).json()["metrics"];
     EXPECT_LT(metrics["mae"], metrics["baseline_mae"].get<double>() / 3);
@@ -80,7 +88,8 @@ TEST_F(Tasks, ANumberComesInTheDatasUnitWithAnInterval) {
 TEST_F(Tasks, ForeignExportsLoadBackWithTheSameAnswers) {
   put_lists(120, 128);
   for (const auto* data : {"tags.csv", "numbers.csv --task regression"}) {
-    for (const std::string& recipe : {std::string(" --config tiny.yaml --set 'model.image_size=[16,64]'"), pretrained()}) {
+    for (const std::string& recipe :
+         {std::string(" --config tiny.yaml --set 'model.image_size=[16,64]'"), pretrained()}) {
       vit_ok(fmt::format("train {} {}", data, recipe));
       const auto size = vit_ok("info --json").json()["model"]["image_size"];
       EXPECT_GT(size.at(1), 2 * size.at(0).get<int>());
@@ -100,9 +109,11 @@ TEST_F(Tasks, EachResumesBitForBitWithEveryAugmentationOnLongPictures) {
   for (const auto* data : {"tags.csv", "numbers.csv --task regression"}) {
     fs::remove_all("run");
     const std::string command = fmt::format(
-        "train {} --resume --config tiny.yaml --out run --max-steps 9 --set train.save_steps=5 --set 'model.image_size=[16,64]' "
+        "train {} --resume --config tiny.yaml --out run --max-steps 9 --set train.save_steps=5 --set "
+        "'model.image_size=[16,64]' "
         "--set augment.crop_scale=0.5 --set augment.trivial=true --set augment.erase=0.5 --set augment.mixup=1 "
-        "--set augment.cutmix=1 --set augment.crop_padding=20 --set model.stem=conv", data);
+        "--set augment.cutmix=1 --set augment.crop_padding=20 --set model.stem=conv",
+        data);
     vit_ok(command);
     const std::string unbroken = read_file("run/final.pt");
     fs::remove("run/final.pt");
@@ -119,14 +130,16 @@ TEST_F(Tasks, TheAuditFindsAWrongTagAndAWrongNumber) {
   const auto tag = vit_ok("audit tags.csv --json --report a.html" + pretrained()).json()["suspect_labels"].at(0);
   EXPECT_THAT(tag["path"], EndsWith("odd.png"));
   EXPECT_EQ(tag["suggested"], "red");
-  const auto number = vit_ok("audit numbers.csv --task regression --json" + pretrained()).json()["suspect_labels"].at(0);
+  const auto number =
+      vit_ok("audit numbers.csv --task regression --json" + pretrained()).json()["suspect_labels"].at(0);
   EXPECT_THAT(number["path"], EndsWith("odd.png"));
 }
 
 TEST_F(Tasks, ARecallSetsAThresholdThatTravelsAndCanBeOverridden) {
   for (int i = 0; i < 400; ++i) {
     const bool is_defect = i % 5 == 0;
-    put(fmt::format("photos/{}/{}.png", is_defect ? "a=défect" : "good", i), coloured_png((is_defect ? 50 : 0) + Random(i).below(100), 20, i));
+    put(fmt::format("photos/{}/{}.png", is_defect ? "a=défect" : "good", i),
+        coloured_png((is_defect ? 50 : 0) + Random(i).below(100), 20, i));
   }
   EXPECT_THAT(vit("train photos --recall god=0.9" + pretrained()).err, HasSubstr("the nearest is `good`"));
   EXPECT_EQ(vit("train photos --recall good=90" + pretrained()).status, 2);
@@ -153,7 +166,8 @@ TEST_F(Tasks, AnUnfamiliarPictureIsMarkedAndKeepsItsLabel) {
   EXPECT_TRUE(answer("odd.png")["label"].is_string());
   EXPECT_TRUE(answer("odd.png --min-confidence 0.01")["label"].is_null());
   EXPECT_THAT(vit_ok("predict odd.png").out, EndsWith("%\t(unfamiliar)\n"));
-  EXPECT_THAT(vit_ok("predict odd.png --csv").out, testing::MatchesRegex("path,label,confidence,error,unfamiliar\n.*,,true\n"));
+  EXPECT_THAT(vit_ok("predict odd.png --csv").out,
+              testing::MatchesRegex("path,label,confidence,error,unfamiliar\n.*,,true\n"));
   EXPECT_TRUE(answer("odd.png --set model.image_size=64")["unfamiliar"].is_null()) << "its features are other ones";
   put("tiny.yaml", kTinyConfig);
   vit_ok("train photos --config tiny.yaml");

@@ -168,7 +168,8 @@ TEST_F(Layouts, OneHotColumnsNeedExactlyOneOne) {
   text("_classes.csv", "filename, a, b\nx.png, 1, 0\ny.png, 0, 1\n");
   EXPECT_EQ(read(), "x.png=a y.png=b");
   text("_classes.csv", "filename, a, b\nx.png, 1, 0\ny.png, 1, 1\n");
-  EXPECT_THAT(message_of([&] { read("d", {.task = TaskKind::multiclass}); }), HasSubstr("_classes.csv:3: for one class to an image, columns of 0 and 1 need exactly one 1"));
+  EXPECT_THAT(message_of([&] { read("d", {.task = TaskKind::multiclass}); }),
+              HasSubstr("_classes.csv:3: for one class to an image, columns of 0 and 1 need exactly one 1"));
 }
 
 TEST_F(Layouts, NumbersGetTheNamesOfAClassFile) {

@@ -35,7 +35,8 @@ TEST(Plans, WithASmallBudgetSmallClassesTuneOneBlockAndLargeOnesMore) {
   EXPECT_EQ(*few.settings.adapt.blocks, 1);
   Situation with_evaluation = with_images(1000, 50);
   with_evaluation.eval_images += 100;
-  EXPECT_GT(plan_training(settings, with_evaluation).closing_cost - few.closing_cost, 1000) << "scoring runs all the blocks, and a step only one";
+  EXPECT_GT(plan_training(settings, with_evaluation).closing_cost - few.closing_cost, 1000)
+      << "scoring runs all the blocks, and a step only one";
   EXPECT_EQ(few.fine_tune, FineTune::where_it_can_gain);
   EXPECT_EQ(std::tuple(few.reuse.blocks, few.reuse.patches_in_view, few.first_trained_layer), std::tuple(11, 64, 12));
   const Plan many = plan_training(settings, with_images(1000, 5));

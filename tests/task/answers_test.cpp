@@ -16,7 +16,9 @@ std::vector<Sample> samples_with(const Tensor& targets) {
   std::vector<Sample> samples;
   for (int64_t i = 0; i < rows.size(0); ++i) {
     const auto row = rows.row(i);
-    samples.push_back({.target = {row.begin(), row.end()}, .stratum = static_cast<int64_t>(row[0]), .hash = static_cast<uint64_t>(i + 1)});
+    samples.push_back({.target = {row.begin(), row.end()},
+                       .stratum = static_cast<int64_t>(row[0]),
+                       .hash = static_cast<uint64_t>(i + 1)});
   }
   return samples;
 }
@@ -71,7 +73,9 @@ TEST(Thresholds, GiveTheRecallThatWasAskedForOnNewImages) {
   const auto task = make_task(TaskKind::multiclass, {{"good", "defect"}});
   const Tensor is_defect = (at::rand({10'000, 1}) < 0.1).to(at::kFloat);
   const auto samples = samples_with(is_defect);
-  const auto draw = [&] { return array_of(at::cat({at::zeros_like(is_defect), 2 * is_defect - 3 + at::randn_like(is_defect)}, 1)); };
+  const auto draw = [&] {
+    return array_of(at::cat({at::zeros_like(is_defect), 2 * is_defect - 3 + at::randn_like(is_defect)}, 1));
+  };
   Calibration calibration;
   const auto trades = set_thresholds(*task, {{"defect", 0.9}}, draw(), samples, calibration, {});
   ASSERT_EQ(trades.size(), 1);
@@ -98,10 +102,13 @@ TEST(Choices, CountRareClassesAsMuchAsCommonOnes) {
 TEST(Familiarity, TakesNewDrawsAndFlagsOtherDirectionsWithFewerImagesThanFeatures) {
   at::manual_seed(0);
   const Tensor axes = at::randn({10, 200});
-  const auto draw = [&](const Tensor& along) { return 1 + at::mm(at::randn({150, 10}), along) + 0.5 * at::randn({150, 200}); };
+  const auto draw = [&](const Tensor& along) {
+    return 1 + at::mm(at::randn({150, 10}), along) + 0.5 * at::randn({150, 200});
+  };
   const Familiarity fitted = fit_familiarity(draw(axes), samples_with(at::zeros({150, 1}))).value_or(Familiarity());
   const auto flagged = [&](const Tensor& features) {
-    const Tensor whitened = at::linear(features / features.norm(2, 1, true), tensor_of(fitted.whitening), tensor_of(fitted.offset));
+    const Tensor whitened =
+        at::linear(features / features.norm(2, 1, true), tensor_of(fitted.whitening), tensor_of(fitted.offset));
     return whitened.norm(2, 1).gt(1).sum().item<int64_t>();
   };
   EXPECT_LE(flagged(draw(axes)), 4);

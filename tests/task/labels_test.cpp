@@ -45,7 +45,8 @@ class TaskLabels : public InTempFolder {
 TEST_F(TaskLabels, ColumnsOfFlagsAreTagsOnceARowHasNoneOrSeveral) {
   EXPECT_THAT(learned("path,rust,leaf miner", {"1,0", "0,1"}), ElementsAre("rust", "leaf miner"));
   EXPECT_EQ(task().kind(), TaskKind::multiclass);
-  EXPECT_THAT(learned("path,rust,leaf miner", {"1,0", "0,0", "TRUE,1.0", ","}), ElementsAre("rust", "", "rust;leaf miner"));
+  EXPECT_THAT(learned("path,rust,leaf miner", {"1,0", "0,0", "TRUE,1.0", ","}),
+              ElementsAre("rust", "", "rust;leaf miner"));
   EXPECT_EQ(task().kind(), TaskKind::multilabel);
   EXPECT_THAT(task().classes().names, ElementsAre("rust", "leaf miner"));
   EXPECT_THAT(refusal("path,a,b", {"1,0", "1,1"}, {.task = TaskKind::multiclass}), HasSubstr("list.csv:3"));
@@ -53,7 +54,7 @@ TEST_F(TaskLabels, ColumnsOfFlagsAreTagsOnceARowHasNoneOrSeveral) {
 }
 
 TEST_F(TaskLabels, ZerosMayBeLeftOutAndFlagsMayShareACell) {
-  EXPECT_THAT(learned("path,a,b,c", {"1,,", ",1,", ",,", "1,1,"}), ElementsAre("a", "b", "", "a;b"));
+  EXPECT_THAT(learned("path,a,b,c", {"1,,", ",x,", ",,", "1,Yes,"}), ElementsAre("a", "b", "", "a;b"));
   const DataSettings named{.task = TaskKind::multilabel, .class_names = {{"", "x"}, {"", "y"}, {"", "z"}}};
   EXPECT_THAT(learned("path,labels", {"0 1 1", "0 0 0"}, named), ElementsAre("y;z", ""));
   EXPECT_THAT(learned("path,labels", {"[0 1 1]", "[1 0 0]"}, {.task = TaskKind::multilabel}), ElementsAre("1;2", "0"));
@@ -71,14 +72,16 @@ TEST_F(TaskLabels, JsonTellsListsFromTextsAndNoTagsFromNoLabel) {
     Part part = Dataset("list.jsonl", settings, {}, {}).everything();
     return std::pair(task_for(part, settings)->classes().names, part.samples.size());
   };
-  EXPECT_EQ(tags_of({R"(["sea lion"])", R"(["gull"])", "[]", "null"}), std::pair(Labels{"gull", "sea lion"}, size_t{3}));
+  EXPECT_EQ(tags_of({R"(["sea lion"])", R"(["gull"])", "[]", "null"}),
+            std::pair(Labels{"gull", "sea lion"}, size_t{3}));
   EXPECT_EQ(tags_of({R"("cat dog")", R"("cat")", R"("")"}), std::pair(Labels{"cat", "dog"}, size_t{3}));
 }
 
 TEST_F(TaskLabels, TheSettingPicksColumnsFromAmongOthers) {
   for (const Labels& names : {Labels{"b", "a"}, Labels{"b, a"}, Labels{"4", "3"}})
     EXPECT_THAT(learned("path,age,a,b", {"31,1,1", "7,0,1"}, {.label_column = names}), ElementsAre("b;a", "b"));
-  EXPECT_THAT(learned("path,age,a", {"31,1", "7,0"}, {.task = TaskKind::multilabel, .label_column = {"a"}}), ElementsAre("a", ""));
+  EXPECT_THAT(learned("path,age,a", {"31,1", "7,0"}, {.task = TaskKind::multilabel, .label_column = {"a"}}),
+              ElementsAre("a", ""));
 }
 
 TEST_F(TaskLabels, OneColumnOfTagsMayHaveAnyUsualSeparator) {
@@ -87,16 +90,19 @@ TEST_F(TaskLabels, OneColumnOfTagsMayHaveAnyUsualSeparator) {
     EXPECT_THAT(refusal("path,tags", rows), HasSubstr("--task multilabel")) << both;
     EXPECT_THAT(learned("path,tags", rows, {.task = TaskKind::multilabel}), ElementsAre("cat", "cat;dog", "dog", ""));
   }
-  EXPECT_THAT(learned("path,tags", {"sea lion", "sea lion;gull"}, {.task = TaskKind::multilabel}), ElementsAre("sea lion", "gull;sea lion"));
+  EXPECT_THAT(learned("path,tags", {"sea lion", "sea lion;gull"}, {.task = TaskKind::multilabel}),
+              ElementsAre("sea lion", "gull;sea lion"));
   Part later = part_of("path,tags", {"sea lion", "gull"}, {.task = TaskKind::multilabel});
   task().assign_targets(later, ListNumbers::automatic);
   EXPECT_THAT(later.samples[0].target, ElementsAre(0, 1));
   later = part_of("path,gull", {"1", "0"}, {.task = TaskKind::multilabel});
-  EXPECT_THAT(message_of([&] { task().assign_targets(later, ListNumbers::automatic); }), HasSubstr("no column for sea lion"));
+  EXPECT_THAT(message_of([&] { task().assign_targets(later, ListNumbers::automatic); }),
+              HasSubstr("no column for sea lion"));
 }
 
 TEST_F(TaskLabels, ClassesOfSeveralWordsAreNotTakenForTags) {
-  const Labels fruit{"none", "red plum", "green plum", "yellow plum", "red apple", "green apple", "red pepper", "green pepper", "yellow apple", "yellow pepper"};
+  const Labels fruit{"none",        "red plum",   "green plum",   "yellow plum",  "red apple",
+                     "green apple", "red pepper", "green pepper", "yellow apple", "yellow pepper"};
   EXPECT_EQ(learned("path,label", fruit), fruit);
   EXPECT_EQ(learned("path,label", {"hot dog", "dog", "cat"}).size(), 3);
   EXPECT_EQ(learned("path,label", {"cat", "dog", "cat dog"}, {.task = TaskKind::multiclass})[2], "cat dog");
@@ -116,6 +122,11 @@ TEST_F(TaskLabels, MeasurementsAskForTheTaskAndGradesDoNot) {
   EXPECT_THAT(task().classes().names, ElementsAre("age"));
   EXPECT_DOUBLE_EQ(task().classes().centre, 34.5);
   EXPECT_THAT(refusal("path,age", {"3", "12 kg"}, {.task = TaskKind::regression}), HasSubstr("`12 kg`, for "));
+  for (const auto* cell : {"4.9%", "\"4,9\""}) {
+    EXPECT_THAT(refusal("path,rust", {cell, "12", "7"}), HasSubstr("--task regression"));
+    EXPECT_THAT(learned("path,rust", {cell, "12"}, {.task = TaskKind::regression}), ElementsAre("4.9", "12"));
+  }
+  EXPECT_THAT(refusal("path,price", {"\"1,200\"", "900"}, {.task = TaskKind::regression}), HasSubstr("`1,200`"));
   EXPECT_THAT(learned("path,age", {"3", "NaN", "4e1", ""}, {.task = TaskKind::regression}), ElementsAre("3", "4e1"));
 }
 

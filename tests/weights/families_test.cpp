@@ -31,8 +31,7 @@ TEST_P(Family, GivesWhatItsLibraryGives) {
   const Predictor predictor = open(name, overrides);
   std::vector<Sample> photo{{{families() / "photo.png"}}};
   const Pictures pictures = predictor.reading(photo);
-  const Array output =
-      (predictor.task().outputs() > 0 ? predictor.rows(pictures) : predictor.features(pictures)).rows;
+  const Array output = (predictor.task().outputs() > 0 ? predictor.rows(pictures) : predictor.features(pictures)).rows;
   // transformers resizes with ATen, which differs from Pillow by one level in a few pixels.
   EXPECT_TRUE(close(tensor_of(output), tensor_of(read_tensor_file(families() / "outputs.pt").tensors.at(name)), 2e-3));
 }
@@ -152,7 +151,8 @@ TEST_F(Import, NeverTakesASoftmaxOverSigmoids) {
   EXPECT_NEAR(tagger.answer(logits, 1).top[0].probability, 0.8808, 1e-4);
   EXPECT_EQ(tagger.answer(logits, 1).tags.size(), logits.size());
   edit("tagger/config.json", "problem_type", "regression");
-  EXPECT_THAT(message_of<UsageError>([] { open(fs::absolute("tagger")).require_head(); }), HasSubstr("several numbers"));
+  EXPECT_THAT(message_of<UsageError>([] { open(fs::absolute("tagger")).require_head(); }),
+              HasSubstr("several numbers"));
   TensorFile file{.tensors = timm_weights()};
   for (const auto* name : {"head.weight", "head.bias"}) file.tensors[name] = file.tensors[name].slice(0, 0, 1);
   write_torch_archive("one.pt", file);

@@ -97,7 +97,8 @@ class FormatTwo : public FormatOneDefault {
     for (const std::string& line : split(trim(recorded), '\n')) {
       const auto expected = nlohmann::json::parse(line);
       const std::string path = expected["path"];
-      expect_same_answer(vit_ok(fmt::format("predict {} --ckpt {} --precision fp32 --json", path, run)).json(), expected, 0.02);
+      expect_same_answer(vit_ok(fmt::format("predict {} --ckpt {} --precision fp32 --json", path, run)).json(),
+                         expected, 0.02);
     }
   }
 };
