@@ -80,7 +80,8 @@ def unfamiliar(bench: Bench) -> None:
     shown = {name: paths[:: max(1, len(paths) // STRANGERS_FROM_EACH_SET)] for name, paths in own.items()}
     shown |= blanks_and_noise(bench)
     table("Flagged, %, by the model of", *shown)
-    strangers, familiar = [], []
+    strangers: list[float] = []
+    familiar = []
     for name in FAMILIAR_SETS:
         shares = {}
         for kind, paths in (shown | {name: own[name]}).items():
@@ -89,9 +90,7 @@ def unfamiliar(bench: Bench) -> None:
         row(name, *(f"{share:.1f}" for share in shares.values()))
         familiar.append(shares.pop(name))
         strangers += shares.values()
-    print(
-        f"\nOthers: {verdict(mean(strangers), 95, '%')}. Its own: {mean(familiar):.1f}%, and at most {max(familiar):.1f}%."
-    )
+    print(f"\nOthers: {verdict(mean(strangers), 95, '%')}. Its own: {mean(familiar):.1f}%.")
 
 
 def good_or_defect(bench: Bench, part: str) -> Path:

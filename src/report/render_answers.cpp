@@ -116,7 +116,8 @@ std::string task_text(const Prediction& prediction, const AnswerForm& form) {
   }
   const auto kept = kept_of(prediction, form);
   const auto shown = form.task == TaskKind::multilabel ? kept.value_or(prediction.tags) : prediction.top;
-  std::string text = !kept ? "\t(unsure)" : shown.empty() ? "\t(no tags)" : "";
+  if (kept && shown.empty()) return "\t(no tags)";
+  std::string text = kept ? "" : "\t(unsure)";
   for (const auto& choice : shown)
     text += fmt::format("\t{}\t{}", printable(choice.label), percent(choice.probability));
   return text;
