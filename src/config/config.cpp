@@ -99,6 +99,14 @@ Settings with_mlp_dim(Settings settings) {
   return settings;
 }
 
+std::optional<std::string> fault_of(Size size, int64_t patch_size) {
+  const int64_t side = size.height % patch_size != 0 ? size.height : size.width;
+  if (side % patch_size == 0) return std::nullopt;
+  const int64_t below = std::max<int64_t>(1, side / patch_size) * patch_size;
+  return fmt::format("{} {}, which the patch size {} does not divide; try {} or {}",
+                     size.is_square() ? "is" : "has a side of", side, patch_size, below, below + patch_size);
+}
+
 }  // namespace
 
 void Config::load(const std::string& file_or_recipe) { load(expand_home(file_or_recipe), 0); }
@@ -213,13 +221,7 @@ void Config::validate() const {
   const ModelSettings& model = settings.model;
   for (const auto& [key, size] :
        {std::pair("model.image_size", model.image_size), std::pair("adapt.survey_size", settings.adapt.survey_size)}) {
-    for (const int64_t side : {size.value_or(0).height, size.value_or(0).width}) {
-      if (side % model.patch_size == 0) continue;
-      const int64_t below = std::max<int64_t>(1, side / model.patch_size) * model.patch_size;
-      refuse(key, fmt::format("{} {}, which the patch size {} does not divide; try {} or {}",
-                              (*size).is_square() ? "is" : "has a side of", side, model.patch_size, below,
-                              below + model.patch_size));
-    }
+    if (const auto fault = fault_of(size.value_or(0), model.patch_size)) refuse(key, *fault);
   }
   if (model.embed_dim % model.num_heads != 0) {
     refuse("model.num_heads",

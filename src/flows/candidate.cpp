@@ -9,6 +9,8 @@ namespace {
 /// The last block learns from as many images as have their tokens in this much. It is not `data.cache_mb`, which must
 /// not change a result.
 constexpr int64_t kMostTokenBytes = int64_t{2048} << 20;
+/// Each image's features and their copies come out of that, down to half of it.
+constexpr int64_t kOtherBytesOfAnImage = 12'000;
 
 /// Decoded images are needed only from their reading to the first pass, and decoding one again costs a tenth of that.
 constexpr int64_t kMostImageBytes = int64_t{256} << 20;
@@ -27,8 +29,8 @@ Candidate::Candidate(const Settings& settings, const std::optional<Checkpoint>& 
       frozen_(model_, images_, settings.model.depth - 1, context.machine.gpu ? std::nullopt : context.cache, context) {}
 
 std::span<const Sample> Candidate::to_tune_on(std::span<const Sample> samples) const {
-  return samples.first(trains_last_block(settings_) ? std::min(std::ssize(samples), kMostTokenBytes / token_bytes_)
-                                                    : 0);
+  const int64_t room = std::max(kMostTokenBytes / 2, kMostTokenBytes - kOtherBytesOfAnImage * std::ssize(samples));
+  return samples.first(trains_last_block(settings_) ? std::min(std::ssize(samples), room / token_bytes_) : 0);
 }
 
 Tensor Candidate::features_and_tokens(std::span<const Sample> samples, const std::string& stage) {

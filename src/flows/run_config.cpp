@@ -1,5 +1,7 @@
 #include "flows/run_config.h"
 
+#include <nlohmann/json.hpp>
+
 #include "base/error.h"
 #include "base/resources.h"
 #include "store/run_folder.h"

@@ -1,5 +1,7 @@
 // What `vit train` and `vit eval` print.
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <ranges>
 

@@ -1,5 +1,6 @@
 #include "runtime/unfamiliarity.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 

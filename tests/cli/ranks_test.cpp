@@ -64,6 +64,25 @@ TEST_F(Ranks, TwoAndThreeGiveTheLossesOfOne) {
   }
 }
 
+TEST_F(Ranks, LearnTagsAndNumbersAsOneDoes) {
+  std::string list;
+  for (int i = 0; i < 150; ++i) {
+    put(fmt::format("all/{}.png", i), tinted_png(i % 3, i));
+    list += fmt::format("all/{}.png,{}\n", i, i % 3);
+  }
+  put("list.csv", list);
+  const std::string backbone = "--set adapt.good_enough=1 --set data.keep_together=copies --pretrained " +
+                               source_file("tests/golden/families/hf_dinov2_registers").string();
+  for (const auto& [task, key] : {std::pair{"multilabel", "loss"}, {"regression", "mae"}}) {
+    const auto figure_of = [&](int count) {
+      const Outcome outcome = start(count, fmt::format("train list.csv --json --task {} {}", task, backbone)).wait();
+      EXPECT_EQ(outcome.status, 0) << outcome.err;
+      return outcome.json()["metrics"][key].get<double>();
+    };
+    EXPECT_NEAR(figure_of(2), figure_of(1), 0.02) << task;
+  }
+}
+
 TEST_F(Ranks, ShareOutTheFrozenPassAndTheFineTune) {
   const std::string recipe = "--epochs 2 --set train.optimizer=sgd --set adapt.blocks=1 --pretrained " +
                              source_file("tests/golden/families/hf_dinov2_registers").string();
