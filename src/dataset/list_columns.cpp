@@ -147,6 +147,15 @@ void Columns::choose_label(std::span<const Cells> rows, const DataSettings& sett
   }
   label_ = titled(mentions_label);
   if (label_ && is_label_title(title(*label_))) return;
+  const auto has_few_slips = [&](size_t column) {
+    return 10 * std::ranges::count_if(rows, [&](const Cells& row) { return is_flag(cell_of(row, column)); }) >=
+           9 * std::ssize(rows);
+  };
+  if (may_be_flags && !header_.empty() && std::ranges::all_of(candidates, has_few_slips)) {
+    label_.reset();
+    flags_ = candidates;  // Reading them names the row that has a slip.
+    return;
+  }
   std::vector<std::string> readings;
   for (const size_t column : candidates) {
     readings.push_back(fmt::format("{:.{}} (such as `{:.{}}`)",

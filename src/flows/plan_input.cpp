@@ -133,7 +133,7 @@ InputPlan plan_input(Settings settings, std::span<const Sample> samples, int64_t
   const bool follows_data = size == kAuto || resize == Resize::automatic;
   const std::vector<Size> shapes = follows_data ? some_shapes(samples, plan.settings) : std::vector<Size>();
   // A crop was asked for to cut long pictures down.
-  plan.aspect = size != kAuto ? aspect_of(*size) : resize == Resize::crop ? 1 : aspect_for(shapes);
+  if (size != kAuto || resize != Resize::crop) plan.aspect = size != kAuto ? aspect_of(*size) : aspect_for(shapes);
   const auto stretch = [&](Size shape) {
     return std::max(aspect_of(shape) / plan.aspect, plan.aspect / aspect_of(shape));
   };

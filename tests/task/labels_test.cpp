@@ -53,6 +53,12 @@ TEST_F(TaskLabels, ColumnsOfFlagsAreTagsOnceARowHasNoneOrSeveral) {
   EXPECT_THAT(refusal("path,a,b", {"1,0", "1,"}), HasSubstr("list.csv:3: the column b has ``"));
 }
 
+TEST_F(TaskLabels, ASlipAmongFlagsIsNamed) {
+  Labels rows(20, "1,0");
+  rows[3] = "0,NaN";
+  EXPECT_THAT(refusal("path,a,b", rows), HasSubstr("list.csv:5: the column b has `NaN`"));
+}
+
 TEST_F(TaskLabels, ZerosMayBeLeftOutAndFlagsMayShareACell) {
   EXPECT_THAT(learned("path,a,b,c", {"1,,", ",x,", ",,", "1,Yes,"}), ElementsAre("a", "b", "", "a;b"));
   const DataSettings named{.task = TaskKind::multilabel, .class_names = {{"", "x"}, {"", "y"}, {"", "z"}}};
