@@ -106,9 +106,8 @@ int run_predict(const Request& request) {
   const AnswerForm form{request.format, classifier.task(), classifier.tells_unfamiliar(), request.min_confidence,
                         request.all_classes ? classifier.classes() : std::vector<std::string>()};
   const bool shows_all = request.all_classes || classifier.task() == TaskKind::multilabel;
-  const int usual_top_k = shows_all                        ? static_cast<int>(classifier.classes().size())
-                          : request.format == Format::json ? kJsonTopK
-                                                           : 1;
+  const int few = request.format == Format::json ? kJsonTopK : 1;
+  const int usual_top_k = shows_all ? static_cast<int>(classifier.classes().size()) : few;
   const bool explaining = !request.explain.empty();
   int status = kDone;
   if (explaining) {

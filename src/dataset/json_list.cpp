@@ -64,7 +64,7 @@ class Table {
       if (column == titles_.size()) titles_.push_back(key);
       cells.resize(std::max(cells.size(), column + 1));
       cells[column] = cell_of(value);
-      const bool is_whole = value.is_array() || value == "";
+      const bool is_whole = value.is_array() || (value.is_string() && cells[column].empty());
       if (for_tags_ && is_whole) cells[column].insert(0, 1, kValueSeparator);
     }
     rows_ += line_of(cells);
