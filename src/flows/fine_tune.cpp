@@ -98,6 +98,9 @@ bool train_from(const Run& run, const Baseline& baseline, Model& model, const Lo
     log.info("More time would probably help: try --time-limit {:.0f}m",
              std::ceil(run.context.clock.seconds() * 4 / 60));
   outcome.held_out = {baseline.held_out.samples, outputs};
+  // It won with this temperature, however few the images. A shift for each tag would need more of them.
+  if (settings.data.task == TaskKind::multiclass)
+    outcome.calibration = run.objective.calibrate(outputs, run.objective.targets_of(held_out));
   outcome.familiarity = familiarity_of(model, loader, run.data.train, held_out);
   return true;
 }
