@@ -21,7 +21,7 @@ constexpr double kClearLoss = 2;
 constexpr double kShareForHead = 0.2;
 
 /// Thresholds and intervals come from folds, each with a last block of its own, until so many images have been
-/// predicted, and so many of each class whose recall is asked for. Either then holds to within about three points.
+/// predicted, and so many of each class whose recall is asked for.
 constexpr int64_t kFolds = 5;
 constexpr size_t kEnoughPredicted = 400;
 constexpr int64_t kEnoughOfAClass = 300;

@@ -40,8 +40,6 @@ constexpr double kShareForPasses = 0.9;
 /// However short the time, so many of the images are trained on.
 constexpr double kLeastTrainShare = 0.02;
 
-double ratio(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
-
 /// A large set has steps to spare, and is not learned by heart once its augmentation fades.
 void fit_to_set_size(int64_t images, Settings& settings) {
   if (settings.train.batch_size == kAuto)
@@ -75,7 +73,7 @@ class Budget {
       : settings_(&settings), layout_(layout_of(settings.model)), images_(situation.train_images) {
     room_ = room_for_tokens(settings, situation.machine) / token_bytes(settings.model, situation.machine.precision);
     // Pixels beyond the usual come out of the budget.
-    passes_ = settings.adapt.passes * std::min(1.0, ratio(kUsualGrid * kUsualGrid, layout_.patches));
+    passes_ = settings.adapt.passes * std::min(1.0, share_of(kUsualGrid * kUsualGrid, layout_.patches));
     if (settings.train.time_limit.value > 0 && !situation.resuming) passes_ = passes_in_time_left(settings, situation);
   }
 
@@ -98,8 +96,8 @@ class Budget {
         (static_cast<double>(blocks) - saved) / (static_cast<double>(settings_->model.depth) - saved);
     const TokenReuse reuse = reuse_for(blocks);
     if (reuse.blocks == 0) return kTrainingCost * trained + 1 - trained;
-    const double seen = ratio(layout_.leading + reuse.patches_in_view, layout_.tokens());
-    const double kept = std::min(1.0, ratio(room_, images_));
+    const double seen = share_of(layout_.leading + reuse.patches_in_view, layout_.tokens());
+    const double kept = std::min(1.0, share_of(room_, images_));
     return kTrainingCost * trained * seen + (1 - trained) * (1 - kept);
   }
 
