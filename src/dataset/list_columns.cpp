@@ -38,7 +38,7 @@ bool is_blank(std::span<const Cells> rows, size_t column) {
 }
 
 /// People who fill in a sheet by hand leave out the zeros.
-bool omits_zeros(std::span<const Cells> rows, std::span<const size_t> columns) {
+bool has_no_zeros(std::span<const Cells> rows, std::span<const size_t> columns) {
   return std::ranges::all_of(columns, [&](size_t column) {
     return all_cells(rows, column, [](const std::string& cell) { return cell.empty() || is_set(cell); });
   });
@@ -47,7 +47,7 @@ bool omits_zeros(std::span<const Cells> rows, std::span<const size_t> columns) {
 /// A row may be left blank. A whole column may only where zeros are left out, as others show.
 bool hold_flags(std::span<const Cells> rows, std::span<const size_t> columns) {
   const auto filled = std::ranges::count_if(columns, [&](size_t column) { return !is_blank(rows, column); });
-  if (filled > 1 && omits_zeros(rows, columns)) return true;
+  if (filled > 1 && has_no_zeros(rows, columns)) return true;
   return filled == std::ssize(columns) && std::ranges::all_of(columns, [&](size_t column) {
            return all_cells(rows, column, [](const std::string& cell) { return cell.empty() || is_flag(cell); });
          });
@@ -136,7 +136,7 @@ void Columns::choose_label(std::span<const Cells> rows, const DataSettings& sett
   const bool may_be_flags = candidates.size() > 1 ? task_ != TaskKind::regression : task_ == TaskKind::multilabel;
   if (may_be_flags && (!header_.empty() || task_ == TaskKind::multilabel) && hold_flags(rows, candidates)) {
     flags_ = candidates;
-    omits_zeros_ = omits_zeros(rows, flags_);
+    judge_blanks(rows);
     return;
   }
   if (candidates.size() == 1) {
@@ -177,11 +177,13 @@ void Columns::take_named_columns(std::span<const Cells> rows, std::vector<std::s
   }
   if (flags_.size() > 1 && task_ == TaskKind::regression)
     fail<UsageError>("data.label_column names several columns, but regression learns one number");
-  omits_zeros_ = omits_zeros(rows, flags_);
+  judge_blanks(rows);
   if (flags_.size() > 1 || (task_ == TaskKind::multilabel && hold_flags(rows, flags_))) return;
   label_ = flags_[0];
   flags_.clear();
 }
+
+void Columns::judge_blanks(std::span<const Cells> rows) { omits_zeros_ = has_no_zeros(rows, flags_); }
 
 std::string Columns::label_of(const Cells& row) const {
   const std::string none{kValueSeparator};

@@ -23,6 +23,10 @@ class Columns {
   /// Throws UsageError if several columns could be the label. With none, the list has no labels.
   void choose_label(std::span<const Cells> rows, const DataSettings& settings);
 
+  /// Whether blank cells among flags mean 0. If the first rows suggest so, all of them must bear it out.
+  bool omits_zeros() const { return omits_zeros_; }
+  void judge_blanks(std::span<const Cells> rows);
+
   size_t count() const { return count_; }
   bool has_label() const { return label_ || !flags_.empty(); }
   bool has_flags() const { return !flags_.empty(); }

@@ -77,19 +77,33 @@ std::string plain_label(const std::string& cell) {
   return canonical_name(cell.starts_with('\'') && cell.find_first_of("=+-@") == 1 ? cell.substr(1) : cell);
 }
 
-/// Among numbers, these are what spreadsheets and data frames write for no value.
-void clear_missing_values(std::vector<ListRow>& rows, const std::unordered_map<std::string, std::string>& labels) {
+using LabelsByCell = std::unordered_map<std::string, std::string>;
+
+/// As spreadsheets and data frames write it.
+bool spells_no_value(const std::string& label) {
+  return std::ranges::contains(std::array{"nan", "na", "n/a", "#n/a", "null", "<na>"}, lowercase(label));
+}
+
+std::set<std::string> missing_among_numbers(const LabelsByCell& labels) {
   std::set<std::string> missing;
   for (const auto& [cell, label] : labels) {
-    const bool is_missing = label.starts_with('#') ||
-                            std::ranges::count(std::array{"nan", "na", "n/a", "null", "<na>"}, lowercase(label)) > 0;
+    const bool is_missing = label.starts_with('#') || spells_no_value(label);
     if (is_missing) missing.insert(label);
-    if (!is_missing && !label.empty() && !parse_number(label)) return;
+    if (!is_missing && !label.empty() && !parse_number(label)) return {};
   }
-  if (missing.empty() || missing.size() + 2 > labels.size()) return;
-  for (ListRow& row : rows) {
-    if (missing.contains(row.label)) row.label.clear();
+  return missing.size() + 2 <= labels.size() ? missing : std::set<std::string>();
+}
+
+/// `NA` is a tag like any other if some image has it beside another.
+std::set<std::string> missing_among_tags(const LabelsByCell& labels) {
+  std::set<std::string> missing;
+  for (const auto& [cell, label] : labels) {
+    const auto has_it_too = [&](const auto& other) {
+      return other.second != label && std::ranges::contains(words_of(other.second), lowercase(label));
+    };
+    if (spells_no_value(label) && std::ranges::none_of(labels, has_it_too)) missing.insert(label);
   }
+  return missing;
 }
 
 class Parser {
@@ -105,12 +119,11 @@ class Parser {
   size_t line() const { return reader_.line(); }
 
   List run(bool blank_is_no_tags) {
-    List list{.first_rows = reader_.peek(kProbeRows), .has_header = !header_.empty()};
-    std::erase(list.first_rows, header_);
+    List list{.first_rows = next_rows(kProbeRows), .has_header = !header_.empty()};
     if (list.first_rows.empty()) return list;
-    for (Cells& cells : list.first_rows) tidy(cells);
     Columns columns(header_, list.first_rows, *settings_, *finds_);
     if (use_ == ListUse::labels) columns.choose_label(list.first_rows, *settings_);
+    if (columns.has_flags() && columns.omits_zeros()) columns.judge_blanks(next_rows(SIZE_MAX));
     while (auto cells = reader_.next()) {
       if (use_ == ListUse::glance && list.rows.size() == kProbeRows) break;
       if (*cells == header_) continue;  // Lists that were joined together.
@@ -118,7 +131,11 @@ class Parser {
       ListRow& row = list.rows.emplace_back(row_of(*cells, columns));
       if (blank_is_no_tags && row.label.empty() && !columns.has_flags()) row.label = {kValueSeparator};
     }
-    clear_missing_values(list.rows, labels_);
+    const bool holds_tags = settings_->task == TaskKind::multilabel && !columns.has_flags();
+    const std::set<std::string> missing = holds_tags ? missing_among_tags(labels_) : missing_among_numbers(labels_);
+    for (ListRow& row : list.rows) {
+      if (missing.contains(row.label)) row.label.clear();
+    }
     const auto has_label = [](const ListRow& row) {
       return row.label.find_first_not_of(kValueSeparator) != std::string::npos;
     };
@@ -133,6 +150,13 @@ class Parser {
  private:
   void tidy(Cells& cells) const {
     if (joins_words_) join_words(cells, *finds_);
+  }
+
+  std::vector<Cells> next_rows(size_t most) const {
+    std::vector<Cells> rows = reader_.peek(most);
+    std::erase(rows, header_);
+    for (Cells& cells : rows) tidy(cells);
+    return rows;
   }
 
   ListRow row_of(Cells& cells, const Columns& columns) {
@@ -164,7 +188,7 @@ class Parser {
   const FindsImage* finds_;
   Cells header_;
   bool joins_words_ = false;
-  std::unordered_map<std::string, std::string> labels_;  // By their cells.
+  LabelsByCell labels_;
 };
 
 }  // namespace

@@ -53,6 +53,20 @@ TEST_F(TaskLabels, ColumnsOfFlagsAreTagsOnceARowHasNoneOrSeveral) {
   EXPECT_THAT(refusal("path,a,b", {"1,0", "1,"}), HasSubstr("list.csv:3: the column b has ``"));
 }
 
+TEST_F(TaskLabels, AZeroFarDownShowsThatBlanksAreNotZeros) {
+  Labels rows(60, "1,1");
+  rows[3] = ",";
+  EXPECT_EQ(learned("path,a,b", rows).size(), 60);
+  rows.back() = "1,0";
+  EXPECT_EQ(learned("path,a,b", rows).size(), 59);
+}
+
+TEST_F(TaskLabels, AMissingValueIsNoTag) {
+  const DataSettings tags{.task = TaskKind::multilabel};
+  EXPECT_THAT(learned("path,tags", {"rust", "NA", "miner;rust", "nan"}, tags), ElementsAre("rust", "miner;rust"));
+  EXPECT_THAT(learned("path,tags", {"EU", "NA", "EU;NA"}, tags), ElementsAre("EU", "NA", "EU;NA"));
+}
+
 TEST_F(TaskLabels, ASlipAmongFlagsIsNamed) {
   Labels rows(20, "1,0");
   rows[3] = "0,NaN";
