@@ -4,6 +4,7 @@
 #include <archive_entry.h>
 #include <fcntl.h>
 #include <zip.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <mutex>
@@ -33,17 +34,51 @@ class Zip : public Archive {
       const bool converts = !encoding.empty() && (!is_utf8(stored) || strict == nullptr || stored != strict);
       if (!converts && !is_utf8(stored)) note_unknown_encoding();
       add_name(converts ? to_utf8(stored, encoding) : status.name, true);
-      sizes_.push_back(status.size);
+      entries_.push_back({status.size, status.comp_size, status.crc, can_inflate_apart(status)});
     }
   }
 
-  size_t size(size_t entry) const override { return sizes_[entry]; }
+  size_t size(size_t entry) const override { return entries_[entry].size; }
 
   std::string read(size_t entry, size_t limit) const override {
+    const Entry& stated = entries_[entry];
+    if (stated.inflates_apart && limit >= stated.size)
+      return inflated(copy_out(entry, stated.packed_size, ZIP_FL_COMPRESSED), stated);
     // Asking for one byte more reaches the entry's end, where its checksum is tested.
-    std::string bytes(std::min(limit, sizes_[entry] + 1), '\0');
+    return copy_out(entry, std::min(limit, stated.size + 1), 0);
+  }
+
+ private:
+  struct Entry {
+    size_t size = 0;
+    size_t packed_size = 0;
+    uint32_t crc = 0;
+    bool inflates_apart = false;  ///< Outside the lock, since libzip serves one thread at a time.
+  };
+
+  static bool can_inflate_apart(const zip_stat_t& status) {
+    return status.comp_method == ZIP_CM_DEFLATE && status.encryption_method == ZIP_EM_NONE &&
+           std::max(status.size, status.comp_size) <= kMaxFileBytes;
+  }
+
+  static std::string inflated(std::string packed, const Entry& stated) {
+    std::string bytes(stated.size, '\0');
+    z_stream stream{.next_in = reinterpret_cast<Bytef*>(packed.data()),
+                    .avail_in = static_cast<uInt>(packed.size()),
+                    .next_out = reinterpret_cast<Bytef*>(bytes.data()),
+                    .avail_out = static_cast<uInt>(bytes.size())};
+    const bool ended = inflateInit2(&stream, -MAX_WBITS) == Z_OK && inflate(&stream, Z_FINISH) == Z_STREAM_END;
+    inflateEnd(&stream);
+    if (!ended || crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != stated.crc)
+      fail("damaged in the archive: its checksum does not match");
+    return bytes;
+  }
+
+  std::string copy_out(size_t entry, size_t most, zip_flags_t flags) const {
+    std::string bytes(most, '\0');
     const std::scoped_lock lock(mutex_);
-    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(zip_.get(), entry, 0), &zip_fclose);
+    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(zip_.get(), entry, flags),
+                                                                  &zip_fclose);
     if (!file) fail("{}", zip_strerror(zip_.get()));
     size_t done = 0;
     while (done < bytes.size()) {
@@ -56,10 +91,9 @@ class Zip : public Archive {
     return bytes;
   }
 
- private:
   mutable std::mutex mutex_;
   std::unique_ptr<zip_t, decltype(&zip_discard)> zip_{nullptr, &zip_discard};
-  std::vector<size_t> sizes_;
+  std::vector<Entry> entries_;
 };
 
 /// A compressed tar can only be read from the start, so its entries are spooled into one nameless temporary file.

@@ -32,6 +32,38 @@ std::optional<Part> given_evaluation(Dataset& dataset, DataSettings settings, co
   return dataset.first_labelled({Split::val, Split::test});
 }
 
+/// What reading a file finds out.
+struct Findings {
+  uint64_t hash = 0;
+  PerceptualHash perceptual_hash;
+  bool plain = false;
+  bool was_read = false;
+};
+
+bool all_list_the_same(std::span<const Sample> samples, const Ranks& ranks) {
+  uint64_t listing = 0;
+  for (const Sample& sample : samples) listing = hash_bytes(sample.source.path, listing);
+  return !ranks.on_any(ranks.broadcast(listing) != listing);
+}
+
+/// Each process reads its share of the files, and tells the others. Empty if they cannot share the work.
+std::vector<Findings> findings_of_all(std::span<Sample> samples, const std::function<void(Sample&)>& inspect,
+                                      const TrainingContext& context) {
+  const Ranks& ranks = context.ranks;
+  if (ranks.count() == 1 || !all_list_the_same(samples, ranks)) return {};
+  std::vector<Findings> findings(samples.size());
+  const Range share = ranks.share_of(std::ssize(samples));
+  StageProgress progress(context, "Reading a share of the images", share.count);
+  try_each(share.count, [&](int64_t i) {
+    progress.advance(1);
+    Sample& sample = samples[share.first + i];
+    inspect(sample);
+    findings[share.first + i] = {sample.hash, sample.perceptual_hash, sample.plain, /*was_read=*/true};
+  });
+  ranks.gather(findings.data(), sizeof(Findings), std::ssize(findings), std::ssize(findings));
+  return findings;
+}
+
 /// Returns how many it dropped.
 int64_t read_images(std::vector<Sample>& samples, const Preprocessor& preprocessor, double tolerated_share,
                     ImageCache& cache, StageProgress& progress, const TrainingContext& context) {
@@ -41,7 +73,15 @@ int64_t read_images(std::vector<Sample>& samples, const Preprocessor& preprocess
   const auto inspect = [&](Sample& sample) {
     if (const Image picture = files.inspect(sample); picture.pixels) cache.admit(sample, picture, preprocessor);
   };
-  const auto unreadable = read_samples(samples, inspect, progress);
+  const std::vector<Findings> findings = findings_of_all(samples, inspect, context);
+  const auto recall_or_inspect = [&](Sample& sample) {
+    const Findings found = findings.empty() ? Findings() : findings[&sample - samples.data()];
+    if (!found.was_read) return inspect(sample);  // So each process learns why a file cannot be read.
+    sample.hash = found.hash;
+    sample.perceptual_hash = found.perceptual_hash;
+    sample.plain = found.plain;
+  };
+  const auto unreadable = read_samples(samples, recall_or_inspect, progress);
   const auto count = std::ssize(unreadable);
   const bool too_many =
       count > kAlwaysTolerated && static_cast<double>(count) > tolerated_share * static_cast<double>(all);

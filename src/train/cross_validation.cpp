@@ -51,6 +51,16 @@ std::vector<Sample> samples_in(const Tensor& rows, std::span<const Sample> sampl
   return some;
 }
 
+/// A fold keeps one core busy. Where that would leave most of them idle, large folds take turns on all of them.
+void for_each_fold(int64_t folds, const Tensor& features, const std::function<void(int64_t)>& fit) {
+  constexpr int64_t kFewestRowsToSpread = 2000;
+  if (available_threads() <= 2 * folds || features.size(0) < kFewestRowsToSpread) {
+    parallel_for(folds, fit);
+    return;
+  }
+  for (int64_t fold = 0; fold < folds; ++fold) fit(fold);
+}
+
 struct Trials {
   Tensor rows;  ///< The samples that were predicted.
   /// With falling penalties, until the loss rose. Empty if no sample could be predicted.
@@ -78,7 +88,7 @@ Trials try_penalties(const Objective& objective, const Tensor& features, std::sp
   if (held.empty()) return {};
 
   std::vector<std::unique_ptr<LinearFit>> fits(held.size());
-  parallel_for(std::ssize(fits), [&](int64_t i) {
+  for_each_fold(std::ssize(fits), features, [&](int64_t i) {
     const Examples own(all, learned[i]);
     fits[i] = std::make_unique<LinearFit>(objective, own, stratum_weights(own.strata, all.strata, balance));
   });
@@ -88,7 +98,7 @@ Trials try_penalties(const Objective& objective, const Tensor& features, std::sp
   for (const double penalty : kPenalties) {
     poll();
     std::vector<Tensor> parts(fits.size());
-    parallel_for(std::ssize(fits), [&](int64_t i) {
+    for_each_fold(std::ssize(fits), features, [&](int64_t i) {
       fits[i]->solve(penalty);
       parts[i] = fits[i]->head().outputs(features.index_select(0, held[i]));
     });

@@ -64,6 +64,15 @@ TEST_F(Ranks, TwoAndThreeGiveTheLossesOfOne) {
   }
 }
 
+TEST_F(Ranks, EachReadsItsShareAndAllSkipTheSameFiles) {
+  for (const auto* file : {"photos/blue/empty.png", "photos/red/empty.png"}) put(file, "");
+  train(1, "--config noisy.yaml --out 1");
+  const Outcome shared = train(3, "--config noisy.yaml --out 3");
+  EXPECT_EQ(shared.json()["skipped"], 2);
+  EXPECT_THAT(shared.err, HasSubstr("red/empty.png: the file is empty"));
+  EXPECT_EQ(read_file("3/train.txt"), read_file("1/train.txt"));
+}
+
 TEST_F(Ranks, LearnTagsAndNumbersAsOneDoes) {
   std::string list;
   for (int i = 0; i < 150; ++i) {
