@@ -120,10 +120,10 @@ def require(condition: bool, message: str) -> None:
 
 
 def forward_gflop(shape: dict[str, Any]) -> float:
-    """The products of one image, counting the whole last block, as the peers compute it."""
+    """The products that `vit` does for one image. Its last block is for the class token alone, and next to nothing."""
     width, patches = shape["embed_dim"], (shape["image_size"] // shape["patch_size"]) ** 2
     per_token = 4 * width**2 + 2 * width * shape.get("mlp_dim", 4 * width) + 2 * (patches + 1) * width
-    return 2e-9 * (shape["depth"] * (patches + 1) * per_token + 3 * shape["image_size"] ** 2 * width)
+    return 2e-9 * (((shape["depth"] - 1) * (patches + 1) + 1) * per_token + 3 * shape["image_size"] ** 2 * width)
 
 
 def vit_shape(

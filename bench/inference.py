@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from harness import BASE, SMALL, TINY, VIT, Bench, forward_gflop, require, row, table, verdict
+from harness import BASE, SMALL, TINY, VIT, Bench, forward_gflop, require, row, table, verdict, vit_shape
 
 MODELS = {
     "ViT-Ti": ("vit_tiny_patch16_224", TINY),
     "ViT-S": ("vit_small_patch16_224", SMALL),
     "ViT-B": ("vit_base_patch16_224", BASE),
+    **{f"DINOv2-S-{size}": ("vit_small_patch14_dinov2", vit_shape(384, 6, size, 14)) for size in (112, 154, 224)},
 }
-TURNS = 3
+TURNS = 5
 
 
 def photos(bench: Bench, name: str, size: tuple[int, int], suffix: str, count: int) -> list[Path]:
@@ -33,14 +34,18 @@ def photos(bench: Bench, name: str, size: tuple[int, int], suffix: str, count: i
     return sorted(folder.iterdir())
 
 
+def pictures_for(bench: Bench, name: str) -> list[Path]:
+    size = MODELS[name][1]["image_size"]
+    return photos(bench, f"pictures-{size}", (size, size), "jpeg", 16)
+
+
 def exported(bench: Bench, name: str) -> list[float]:
     """Makes the model's folder, and returns its fp32 probabilities on the first picture."""
-    photos(bench, "pictures", (224, 224), "jpeg", 16)
     saved = bench.work / f"{name}.json"
     if not saved.exists():
-        result = bench.peer(
-            "peer_inference.py", "export", architecture=MODELS[name][0], folder=name, pictures="pictures"
-        )
+        architecture, shape = MODELS[name]
+        options = {"architecture": architecture, "size": shape["image_size"], "folder": name}
+        result = bench.peer("peer_inference.py", "export", pictures=pictures_for(bench, name)[0].parent, **options)
         saved.write_text(json.dumps(result.result["probabilities"]))
     return json.loads(saved.read_text())
 
@@ -53,7 +58,7 @@ def check(answer: dict[str, Any], expected: list[float], tolerance: float) -> No
 
 def time_vit(bench: Bench, name: str, precision: str, batch: int) -> float:
     """Milliseconds per image, from writing a batch of paths to a running `vit predict -` to reading its answers."""
-    paths = photos(bench, "pictures", (224, 224), "jpeg", 16)[:batch]
+    paths = pictures_for(bench, name)[:batch]
     flags = [
         "--ckpt",
         name,
@@ -81,14 +86,18 @@ def time_vit(bench: Bench, name: str, precision: str, batch: int) -> float:
 
 
 def time_peer(bench: Bench, name: str, engine: str, precision: str, batch: int) -> float:
-    def run(mode: str) -> float:
-        options: dict[str, Any] = {"folder": name, "pictures": "pictures", "precision": precision, "batch": batch}
+    def run(mode: str, model: str) -> float:
+        pictures = pictures_for(bench, name)[0].parent
+        options: dict[str, Any] = {"folder": name, "pictures": pictures, "precision": model, "batch": batch}
         result = bench.peer("peer_inference.py", "timed", engine=mode, seconds=bench.seconds / 8, **options).result
         agreement = np.corrcoef(np.log(result["probabilities"]), np.log(exported(bench, name)))[0, 1]
         require(agreement > 0.9, f"{mode} {precision} differs from timm: correlation {agreement}")
         return result["ms"]
 
-    return min(run(engine), run("openvino-throughput")) if engine == "openvino" and batch > 1 else run(engine)
+    if engine != "openvino":
+        return run(engine, precision)
+    modes = [engine, "openvino-throughput"] if batch > 1 else [engine]
+    return min(run(mode, f"{precision}-{route}") for mode in modes for route in ("onnx", "torch"))
 
 
 def time_all(bench: Bench, name: str, batch: int) -> list[float]:
@@ -118,8 +127,8 @@ def speed(bench: Bench) -> None:
             default, int8, onnx, ours, ours_int8 = np.min([time_all(bench, name, batch) for _ in range(TURNS)], axis=0)
             share = 1000 * forward_gflop(shape) / ours / (peak["bf16"] or peak["fp32"])
             times = [f"{ms:.2f}" for ms in (default, int8, onnx, ours)]
-            at_int8 = [f"{ours_int8:.2f}", verdict(default / ours_int8, 2), verdict(int8 / ours_int8, 1.25)]
-            row(name, batch, *times, verdict(default / ours, 1.3 if batch == 1 else 1.1), f"{share:.0%}", *at_int8)
+            at_int8 = [f"{ours_int8:.2f}", verdict(default / ours_int8, 2), verdict(int8 / ours_int8, 1.3)]
+            row(name, batch, *times, verdict(default / ours, 1.4 if batch == 1 else 1.15), f"{share:.0%}", *at_int8)
 
 
 def whole_commands(bench: Bench) -> None:

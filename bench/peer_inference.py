@@ -16,12 +16,12 @@ THREADS = int(os.environ["OMP_NUM_THREADS"])
 
 
 def inputs_of(folder: str) -> Any:
-    """The 224 px pictures of a folder, as the benchmark's models take them."""
+    """The pictures of a folder, as the benchmark's models take them."""
     pixels = np.stack([np.asarray(Image.open(path)) for path in sorted(Path(folder).iterdir())])
     return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2) / 127.5 - 1, dtype=np.float32)
 
 
-def export(architecture: str, folder: str, pictures: str) -> dict[str, Any]:
+def export(architecture: str, size: int, folder: str, pictures: str) -> dict[str, Any]:
     """Saves a model with random weights for `vit`, ONNX Runtime and OpenVINO, and returns its fp32 probabilities."""
     import nncf
     import onnxruntime.quantization
@@ -30,10 +30,12 @@ def export(architecture: str, folder: str, pictures: str) -> dict[str, Any]:
     import torch
 
     torch.manual_seed(0)
-    model = timm.create_model(architecture, pretrained_cfg_overlay={"crop_pct": 1.0, "custom_load": False}).eval()
+    preparing = {"input_size": (3, size, size), "mean": [0.5] * 3, "std": [0.5] * 3, "crop_pct": 1.0}
+    overlay = {**preparing, "custom_load": False}
+    model = timm.create_model(architecture, img_size=size, num_classes=1000, pretrained_cfg_overlay=overlay).eval()
     torch.nn.init.normal_(model.head.weight, std=2 / model.embed_dim**0.5)  # So that some classes stand out.
     out = Path(folder)
-    timm.models._hub.save_for_hf(model, out, safe_serialization=True)
+    timm.models._hub.save_for_hf(model, out, model_args={"img_size": size}, safe_serialization=True)
     images = inputs_of(pictures)[:8]
     example = (torch.from_numpy(images[:2]),)
     torch.onnx.export(
@@ -42,17 +44,20 @@ def export(architecture: str, folder: str, pictures: str) -> dict[str, Any]:
     onnxruntime.quantization.quantize_dynamic(
         out / "fp32.onnx", out / "int8.onnx", op_types_to_quantize=["MatMul"], per_channel=True
     )
-    converted = openvino.Core().read_model(out / "fp32.onnx")
-    openvino.save_model(converted, out / "default.xml", compress_to_fp16=False)
     calibration = nncf.Dataset(list(images[:2, None]))
-    quantized = nncf.quantize(converted, calibration, model_type=nncf.ModelType.TRANSFORMER, subset_size=2)
-    openvino.save_model(quantized, out / "int8.xml", compress_to_fp16=False)
+    for route, source in {"onnx": out / "fp32.onnx", "torch": model}.items():
+        converted = openvino.convert_model(source, example_input=example if route == "torch" else None)
+        openvino.save_model(converted, out / f"default-{route}.xml", compress_to_fp16=False)
+        quantized = nncf.quantize(converted, calibration, model_type=nncf.ModelType.TRANSFORMER, subset_size=2)
+        openvino.save_model(quantized, out / f"int8-{route}.xml", compress_to_fp16=False)
     with torch.no_grad():
         return {"probabilities": model(torch.from_numpy(images)).softmax(1)[0].tolist()}
 
 
 def milliseconds_per_image(run: Callable[[], object], images: int, seconds: float) -> float:
-    run()
+    warm_until = time.perf_counter() + seconds / 2
+    while time.perf_counter() < warm_until:
+        run()
     times: list[float] = []
     while len(times) < 3 or sum(times) < seconds:
         start = time.perf_counter()
@@ -67,7 +72,7 @@ def openvino_runner(path: Path, images: Any, throughput: bool) -> Callable[[], A
 
     core = openvino.Core()
     model = core.read_model(path)
-    model.reshape([1 if throughput else len(images), 3, 224, 224])
+    model.reshape([1 if throughput else len(images), *images.shape[1:]])
     hint = "THROUGHPUT" if throughput else "LATENCY"
     compiled = core.compile_model(model, "CPU", {"PERFORMANCE_HINT": hint, "INFERENCE_NUM_THREADS": THREADS})
     if not throughput:

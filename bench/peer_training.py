@@ -18,7 +18,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from harness import serve
-from reference_models import EncoderViT, PaddleViT
+from reference_models import EncoderViT, PaddleViT, with_last_block_saving
 
 
 def read_list(path: Path, classes: list[str], prepare: Callable[[Image.Image], Tensor]) -> tuple[Tensor, Tensor]:
@@ -99,13 +99,15 @@ def build(shape: dict[str, Any], classes: int) -> nn.Module:
 def steps(
     shape: dict[str, Any], classes: int, batch: int, mode: str, seconds: float, device: str = "cpu"
 ) -> dict[str, float]:
-    """The rate of the median step after the first, which warms up and compiles."""
-    learner = Learner(build(shape, classes).to(device), mode, 1e-4)
+    """The rate of the median step, after a few that warm up and compile. `mode` may have "+saving" too."""
+    model = build(shape, classes)
+    learner = Learner((with_last_block_saving(model) if "saving" in mode else model).to(device), mode, 1e-4)
     images = torch.randn(batch, 3, shape["image_size"], shape["image_size"], device=device)
     labels = torch.randint(classes, (batch,), device=device)
-    learner.step(images, labels).item()
+    for _ in range(3):
+        learner.step(images, labels).item()
     times: list[float] = []
-    while len(times) < 2 or sum(times) < seconds:
+    while len(times) < 5 or sum(times) < seconds:
         start = time.perf_counter()
         learner.step(images, labels).item()
         times.append(time.perf_counter() - start)

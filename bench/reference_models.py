@@ -1,6 +1,7 @@
 """The two tutorials' models in PyTorch: the oracle for the golden files, and the peer in the benchmarks."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -112,3 +113,27 @@ class EncoderViT(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.MLP(self.encoder_layers(self.patch_embedding(images))[:, 0])
+
+
+def with_last_block_saving(model: Any) -> nn.Module:
+    """Has the last block ask only the class token's query, and run its MLP for that token alone."""
+    if isinstance(model, PaddleViT):
+        model.saving = True
+        return model
+    is_timm = hasattr(model, "blocks")
+    block = model.blocks[-1] if is_timm else model.encoder_layers.layers[-1]
+
+    def timm_block(x: Tensor, **_: object) -> Tensor:
+        attention = block.attn
+        q, k, v = attention.qkv(block.norm1(x)).unflatten(2, (3, attention.num_heads, -1)).permute(2, 0, 3, 1, 4)
+        context = F.scaled_dot_product_attention(q[:, :, :1], k, v, dropout_p=attention.attn_drop.p)
+        x = x[:, :1] + attention.proj_drop(attention.proj(context.transpose(1, 2).flatten(2)))
+        return x + block.mlp(block.norm2(x))
+
+    def encoder_layer(x: Tensor, **_: object) -> Tensor:
+        normed = block.norm1(x)
+        x = x[:, :1] + block.dropout1(block.self_attn(normed[:, :1], normed, normed, need_weights=False)[0])
+        return x + block.dropout2(block.linear2(block.dropout(block.activation(block.linear1(block.norm2(x))))))
+
+    block.forward = timm_block if is_timm else encoder_layer
+    return model

@@ -25,10 +25,10 @@ class Case:
 DROPOUT = {"dropout": 0.1, "attention_dropout": 0.1}
 ENCODER = {"mlp_dim": 2048, "init": "pytorch", "dropout": 0.01, "attention_dropout": 0.01}
 CASES = [
-    Case("ViT-Ti/16", TINY, 32, 2.3),
+    Case("ViT-Ti/16", TINY, 32, 2.6),
     Case("32 px, patch 4, width 192, 6 blocks", vit_shape(192, 6, 32, 4, 6), 128, 2.3),
-    Case("ViT-S/16", SMALL, 32, 2),
-    Case("ViT-B/16", BASE, 8, 2),
+    Case("ViT-S/16", SMALL, 32, 2.1),
+    Case("ViT-B/16", BASE, 8, 1.8),
     Case("torch_encoder.yaml", BASE | ENCODER, 8, 2),
     Case("untuned: width 320, 5 heads, patch 14, 4 blocks", vit_shape(320, 5, 168, 14, 4), 24, 1.6),
     Case("untuned: width 192 at 384 px, 4 blocks", vit_shape(192, 3, 384, 16, 4), 8, 1.6),
@@ -83,8 +83,10 @@ def speed(bench: Bench) -> None:
         "Images/s",
         "Batch",
         "PyTorch's best",
+        "With the last-block saving",
         "vit",
         "Ratio",
+        "Against that saving",
         "Whole command",
         "Share of peak",
         "Peak MB, vit / PyTorch",
@@ -100,6 +102,7 @@ def speed(bench: Bench) -> None:
         if bench.with_compile:
             rates[eager + "+compile"] = peer(bench, case, eager + "+compile").result["images_per_second"]
         best = max(rates, key=lambda mode: rates[mode])
+        saving = peer(bench, case, best + "+saving").result["images_per_second"]
 
         steps = max(3, math.ceil(bench.seconds * 2 * rates[best] / case.batch))
         ours = train(bench, case, steps)
@@ -114,8 +117,10 @@ def speed(bench: Bench) -> None:
             case.name,
             case.batch,
             f"{rates[best]:.1f} ({best})",
+            f"{saving:.1f}",
             f"{rate:.1f}",
             ratio,
+            f"{rate / saving:.2f}×",
             whole,
             f"{share:.0%}",
             memory_used,
