@@ -5,6 +5,7 @@
 #include "export/foreign_writer.h"
 #include "export/onnx.h"
 #include "image/preprocess.h"
+#include "weights/compact.h"
 #include "weights/folder_config.h"
 #include "weights/tensor_file.h"
 
@@ -62,6 +63,38 @@ void make_room(const fs::path& file, const std::function<bool()>& is_export) {
   make_folder(fs::absolute(file).parent_path());
 }
 
+void export_compact(const Deployable& deployable, const fs::path& path) {
+  make_room(path, [&] { return fs::is_regular_file(path) && (fs::is_empty(path) || holds_compact_model(path)); });
+  Checkpoint checkpoint{.classes = deployable.task->classes(),
+                        .weights = deployable.weights,
+                        .calibration = deployable.calibration,
+                        .familiarity = deployable.familiarity,
+                        .int8 = deployable.int8};
+  Settings& settings = checkpoint.config.settings;
+  settings.model = deployable.model->settings;
+  settings.model.pretrained.clear();  // It may be a path.
+  settings.preprocess = deployable.preprocess;
+  settings.data.task = deployable.task->kind();
+  if (deployable.precision == Precision::int8) round_to_levels(checkpoint.weights, checkpoint.int8);
+  std::set<std::string> in_bf16;
+  for (const Parameter& parameter : deployable.model->parameters) {
+    const bool is_wide = checkpoint.weights.at(parameter.name).type() == Array::Type::float32;
+    if (is_wide && parameter.is_bulky() && deployable.precision != Precision::fp32) in_bf16.insert(parameter.name);
+  }
+  write_compact(path, std::move(checkpoint), in_bf16);
+}
+
+void check_precision(std::optional<Precision> precision, ExportFormat format, const Log& log) {
+  if (!precision || precision == Precision::fp32) return;
+  const bool has_int8 = format == ExportFormat::compact || format == ExportFormat::onnx;
+  if (precision == Precision::int8 && !has_int8)
+    fail<UsageError>("that format has no int8 weights; --format compact and onnx do");
+  if (precision == Precision::fp16 && format == ExportFormat::compact)
+    fail<UsageError>("a compact model's --precision is bf16, int8 or fp32");
+  if (precision != Precision::int8 && format != ExportFormat::compact)
+    log.warn("the weights are written in fp32; --format compact has them in bf16");
+}
+
 }  // namespace
 
 Arrays calibrated_weights(const Deployable& deployable) {
@@ -81,6 +114,11 @@ Arrays calibrated_weights(const Deployable& deployable) {
 }
 
 void export_model(const Deployable& deployable, ExportFormat format, const fs::path& path, const Log& log) {
+  check_precision(deployable.precision, format, log);
+  if (format == ExportFormat::compact) {
+    export_compact(deployable, path);
+    return;
+  }
   if (format == ExportFormat::onnx) {
     if (path.extension() != ".onnx") fail<UsageError>("{}: an ONNX file's name must end in .onnx", path.string());
     const std::string bytes = onnx_bytes(deployable);

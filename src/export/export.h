@@ -2,9 +2,11 @@
 
 #include "base/files.h"
 #include "model/architecture.h"
+#include "runtime/machine.h"
 #include "task/task.h"
 #include "vit/classifier.h"
 #include "weights/familiarity.h"
+#include "weights/quantization.h"
 
 namespace vit {
 
@@ -16,6 +18,8 @@ struct Deployable {
   const Task* task;
   Calibration calibration;
   std::optional<Familiarity> familiarity;
+  Quantizations int8;
+  std::optional<Precision> precision;  ///< Of the weights; nothing for the format's usual one.
 
   const std::vector<std::string>& classes() const { return task->classes().names; }
 };

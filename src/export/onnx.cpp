@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "config/fields.h"
 #include "export/onnx_graph.h"
+#include "export/onnx_int8.h"
 #include "image/preprocess.h"
 #include "model/derived.h"
 #include "model/forward.h"
@@ -34,7 +35,14 @@ constexpr auto kDescription =
 /// The backend for model/forward.h that writes each operation into a graph.
 class Emitter : public OnnxGraph {
  public:
-  explicit Emitter(ParameterArrays weights) : weights_(std::move(weights)) {}
+  /// With `int8`, those matrices are held so, and the blocks' others in fp16.
+  Emitter(const Architecture& model, const Arrays& weights, const Quantizations& int8)
+      : weights_(model, weights), is_narrow_(!int8.empty()) {
+    for (ParameterId id = 0; id < model.parameters.size(); ++id) {
+      if (const auto found = int8.find(model.parameters[id].name); found != int8.end())
+        smoothing_[id] = found->second.smoothing;
+    }
+  }
 
   Value embed(const Value& pixels, const PatchEmbedding& layer) {
     std::vector<float> scale;
@@ -116,7 +124,10 @@ class Emitter : public OnnxGraph {
     const auto part = [&](ParameterId id) {
       return weights_[id].slice(0, outputs.first, outputs.first + outputs.count);
     };
-    const Value product = times(x, part(layer.weight));
+    if (const auto found = smoothing_.find(layer.weight); found != smoothing_.end())
+      return int8_linear(*this, x, part(layer.weight), layer.bias.transform(part), found->second);
+    const Array weight = part(layer.weight).permuted({1, 0});
+    const Value product = op("MatMul", {x, is_narrow_ ? half_constant(*this, weight) : constant(weight)});
     return layer.bias ? op("Add", {product, constant(part(*layer.bias))}) : product;
   }
 
@@ -154,6 +165,8 @@ class Emitter : public OnnxGraph {
   }
 
   ParameterArrays weights_;
+  bool is_narrow_;
+  std::map<ParameterId, kernels::Smoothing> smoothing_;
 };
 
 std::map<std::string, std::string> metadata_of(const Deployable& deployable) {
@@ -181,7 +194,7 @@ std::string onnx_bytes(const Deployable& deployable) {
   const Architecture& model = *deployable.model;
   const PatchEmbedding& input = model.embedding;
   const Arrays weights = calibrated_weights(deployable);
-  Emitter graph({model, weights});
+  Emitter graph(model, weights, deployable.precision == Precision::int8 ? deployable.int8 : Quantizations());
   const OnnxGraph::Value pixels =
       graph.input("pixels", OnnxGraph::kUint8, {input.image_height(), input.image_width(), input.channels});
   const auto [last_operator, name] = deployable.task->onnx_output();

@@ -36,18 +36,22 @@ OnnxGraph::Value OnnxGraph::input(const std::string& name, Type type, const std:
 }
 
 void OnnxGraph::output(const std::string& name, const Value& value, Type type, const std::vector<int64_t>& shape) {
-  add_node("Identity", {value}, name, {});
+  add_node("Identity", {value}, {name}, {});
   graph_.message(kOutput, value_info(name, type, shape));
 }
 
 OnnxGraph::Value OnnxGraph::constant(const Array& array) {
-  if (graph_.bytes().size() + array.bytes().size() > kMostBytes)
+  return constant(array.type() == Array::Type::float32 ? kFloat : kInt64, array.shape(), array.bytes());
+}
+
+OnnxGraph::Value OnnxGraph::constant(Type type, const std::vector<int64_t>& shape, std::string_view bytes) {
+  if (graph_.bytes().size() + bytes.size() > kMostBytes)
     fail<UsageError>("one ONNX file cannot hold over 2 GiB of weights; --format safetensors or hf can");
   Value name = fmt::format("constant_{}", names_++);
   Proto proto;
-  for (const int64_t size : array.shape()) proto.integer(1, size);
-  proto.integer(2, array.type() == Array::Type::float32 ? kFloat : kInt64).text(8, name);
-  graph_.message(kInitializer, proto.text(9, array.bytes()));
+  for (const int64_t size : shape) proto.integer(1, size);
+  proto.integer(2, type).text(8, name);
+  graph_.message(kInitializer, proto.text(9, bytes));
   return name;
 }
 
@@ -58,15 +62,24 @@ OnnxGraph::Value OnnxGraph::scalar(double value) { return constant(Array::full({
 OnnxGraph::Value OnnxGraph::op(const std::string& type, const std::vector<Value>& inputs,
                                const Attributes& attributes) {
   Value name = fmt::format("{}_{}", type, names_++);
-  add_node(type, inputs, name, attributes);
+  add_node(type, inputs, {name}, attributes);
   return name;
 }
 
-void OnnxGraph::add_node(const std::string& type, const std::vector<Value>& inputs, const Value& output,
+std::vector<OnnxGraph::Value> OnnxGraph::op_with_outputs(const std::string& type, const std::vector<Value>& inputs,
+                                                         int count) {
+  std::vector<Value> outputs(count);
+  for (Value& name : outputs) name = fmt::format("{}_{}", type, names_++);
+  add_node(type, inputs, outputs, {});
+  return outputs;
+}
+
+void OnnxGraph::add_node(const std::string& type, const std::vector<Value>& inputs, const std::vector<Value>& outputs,
                          const Attributes& attributes) {
   Proto node;
   for (const Value& value : inputs) node.text(1, value);
-  node.text(2, output).text(3, output).text(4, type);
+  for (const Value& value : outputs) node.text(2, value);
+  node.text(3, outputs[0]).text(4, type);
   for (const auto& [name, value] : attributes) node.message(5, attribute(name, value));
   graph_.message(kNode, node);
 }

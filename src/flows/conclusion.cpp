@@ -1,6 +1,7 @@
 #include "flows/conclusion.h"
 
 #include "base/error.h"
+#include "dataset/reading.h"
 #include "report/headline.h"
 #include "task/thresholds.h"
 
@@ -45,6 +46,17 @@ void score(const Run& run, const Model& model, const ImageLoader& images, Outcom
   outcome.observations.headline = headline_lines(result);
 }
 
+/// To calibrate int8 on. The samples are in the order of their hashes, so the first are as good as any.
+std::vector<Image> typical_pictures(const Model& model, const ImageLoader& images, std::span<const Sample> samples) {
+  constexpr int64_t kEnoughTokens = 1000;
+  constexpr int64_t kMostPictures = 8;
+  const int64_t wanted = ceil_div(kEnoughTokens, model.architecture().layout().tokens());
+  std::vector<Image> pictures(std::min({wanted, kMostPictures, std::ssize(samples)}));
+  try_each(std::ssize(pictures), [&](int64_t i) { pictures[i] = images.plain_image(samples[i]); });
+  std::erase_if(pictures, [](const Image& picture) { return !picture.pixels; });
+  return pictures;
+}
+
 Json summary_of(const TrainResult& result) {
   Json summary = nlohmann::json(result);
   if (result.accuracy) summary["accuracy"] = *result.accuracy;
@@ -70,6 +82,7 @@ TrainResult conclude(const Run& run, const Model& model, const ImageLoader& imag
                      .steps = outcome.steps};
   describe_model(data.task->classes(), data.task->kind(), run.writer.path(), result);
   calibrate(run, outcome, result);
+  const std::vector<Image> typical = typical_pictures(model, images, data.train);
   try {
     score(run, model, images, outcome, result);
     Observations& seen = outcome.observations;
@@ -78,10 +91,10 @@ TrainResult conclude(const Run& run, const Model& model, const ImageLoader& imag
     run.writer.update_report(seen, RunState::finished);
   } catch (const std::exception& error) {
     if (!run.context.ranks.is_first()) throw;
-    run.writer.save_final(model, outcome.calibration, outcome.familiarity, summary_of(result));
+    run.writer.save_final(model, outcome.calibration, outcome.familiarity, typical, summary_of(result));
     fail("{}. The model itself is finished, and saved as {}", error.what(), result.checkpoint);
   }
-  run.writer.save_final(model, outcome.calibration, outcome.familiarity, summary_of(result));
+  run.writer.save_final(model, outcome.calibration, outcome.familiarity, typical, summary_of(result));
   run.context.log.info("Finished in {}", format_duration(run.context.clock.seconds()));
 
   if (const auto [count, seconds, seconds_on_data] = outcome.throughput; count > 0) {

@@ -2,6 +2,7 @@
 
 #include "dataset/dataset.h"
 #include "flows/saved_data.h"
+#include "runtime/prepared.h"
 #include "train/checkpoint_writer.h"
 
 namespace vit {
@@ -32,11 +33,13 @@ void RunWriter::update_report(const Observations& observations, RunState state) 
 }
 
 void RunWriter::save_final(const Model& model, const Calibration& calibration,
-                           const std::optional<Familiarity>& familiarity, Json summary) const {
+                           const std::optional<Familiarity>& familiarity, std::span<const Image> typical,
+                           Json summary) const {
   if (folder_ == nullptr) return;
   Checkpoint checkpoint = checkpoint_of(model, {});
   checkpoint.calibration = calibration;
   checkpoint.familiarity = familiarity;
+  if (!typical.empty()) checkpoint.int8 = calibrate_int8(model.architecture(), checkpoint.weights, typical);
   checkpoint.summary = std::move(summary);
   save_checkpoint(folder_->path() / kFinalFile, std::move(checkpoint));
 }

@@ -22,8 +22,9 @@ class RunWriter {
 
   void save_step(int64_t step, const Model& model, TensorFile training_state) const;
   void update_report(const Observations& observations, RunState state);
+  /// int8 is calibrated on the `typical` pictures.
   void save_final(const Model& model, const Calibration& calibration, const std::optional<Familiarity>& familiarity,
-                  Json summary) const;
+                  std::span<const Image> typical, Json summary) const;
 
   double report_seconds() const { return report_.seconds(); }
 

@@ -44,6 +44,7 @@ std::optional<Checkpoint> open_pretrained(Config& config, const TrainingContext&
   if (context.ranks.is_first() && context.ranks.count() > 1) locate_model(name, context);
   context.ranks.wait_for_the_first();  // The others then find it in the cache.
   Checkpoint pretrained = ModelFile(locate_model(name, context)).read(config, context.log);
+  pretrained.weights = widened(std::move(pretrained.weights), pretrained.int8);
   const PixelReading reading = config.settings.preprocess.reading;  // Which follows the data, not the weights.
   config.adopt(pretrained.config, name);
   config.settings.preprocess.reading = reading;

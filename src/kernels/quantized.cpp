@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "kernels/cpu.h"
 #include "kernels/steps.h"
@@ -15,9 +16,11 @@ namespace vit::kernels {
 namespace {
 
 /// The relative error above which a layer is not quantised.
-constexpr double kMostError = 0.015;
+constexpr double kMostError = 0.03;
 constexpr int64_t kTrialRows = 16;
-constexpr float kMassiveRow = 2.4F;
+constexpr float kMassiveRow = 4;
+/// There, pairs of products are summed in 16 bits, which full-range weights would overflow.
+constexpr float kLargestWithoutVnni = 63;
 
 float median(std::vector<float> values) {
   std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
@@ -69,8 +72,7 @@ double relative_error(const Matrix& actual, const Matrix& expected, const float*
 
 class QuantizedWeights : public Weights {
  public:
-  /// `in` is fp32.
-  QuantizedWeights(const Matrix& weight, const float* bias, const Matrix& in);
+  QuantizedWeights(Levels weight, const float* bias, const Smoothing& smoothing);
 
   /// The bias is the constructor's, which is folded into the output's terms.
   void multiply(const Matrix& in, const float* bias, const Matrix& out) const override;
@@ -84,6 +86,20 @@ class QuantizedWeights : public Weights {
   Buffer weight_sum_;
   Buffer bias_;
 };
+
+QuantizedWeights::QuantizedWeights(Levels weight, const float* bias, const Smoothing& smoothing)
+    : input_scale_(Type::f32, 1, weight.levels.cols),
+      input_shift_(Type::f32, 1, weight.levels.cols),
+      weight_scale_(std::move(weight.steps)),
+      weight_sum_(std::move(weight.sums)),
+      bias_(std::move(weight.mean_products)) {
+  for (int64_t i = 0; i < input_scale_.cols; ++i) {
+    input_scale_.row(0)[i] = 1 / smoothing.factors[i];
+    input_shift_.row(0)[i] = -smoothing.means[i] / smoothing.factors[i];
+  }
+  if (bias != nullptr) add_column_sums(dense(const_cast<float*>(bias), 1, bias_.cols), bias_.row(0));
+  packed_.pack(transposed(weight.levels), Type::s8);
+}
 
 void QuantizedWeights::multiply(const Matrix& in, const float* /*bias*/, const Matrix& out) const {
   const Buffer levels(Type::u8, in.rows, in.cols);
@@ -100,45 +116,54 @@ void QuantizedWeights::multiply(const Matrix& in, const float* /*bias*/, const M
   });
 }
 
-QuantizedWeights::QuantizedWeights(const Matrix& weight, const float* bias, const Matrix& in) {
-  const auto means = column_means(in);
-  const auto input_sizes = column_sizes(in, means);
-  const auto weight_sizes = column_sizes(weight, std::vector<float>(in.cols));
-  for (Buffer* per_input : {&input_scale_, &input_shift_}) *per_input = Buffer(Type::f32, 1, in.cols);
-  std::vector<float> moved;
-  for (int64_t i = 0; i < in.cols; ++i) {
-    moved.push_back(std::sqrt(input_sizes[i] / weight_sizes[i]));
-    input_scale_.row(0)[i] = 1 / moved[i];
-    input_shift_.row(0)[i] = -means[i] / moved[i];
-  }
-  for (Buffer* per_output : {&weight_scale_, &weight_sum_, &bias_}) *per_output = Buffer(Type::f32, 1, weight.rows);
-  const Buffer levels(Type::s8, weight.rows, weight.cols);
-  // Without VNNI, pairs of products are summed in 16 bits, which full-range weights would overflow.
-  const float largest_level = has_exact_int8() ? 127 : 63;
-  by_rows(weight.rows, [&](Range rows) {
-    quantize_weights(weight.slice(rows), moved.data(), means.data(), largest_level, levels.slice(rows),
-                     {weight_scale_.row(0) + rows.first, weight_sum_.row(0) + rows.first, bias_.row(0) + rows.first});
-  });
-  if (bias != nullptr) add_column_sums(dense(const_cast<float*>(bias), 1, weight.rows), bias_.row(0));
-  packed_.pack(transposed(levels), Type::s8);
-}
-
-}  // namespace
-
-std::unique_ptr<Weights> quantize(const Matrix& weight, const float* bias, const Matrix& typical_input) {
-  const Buffer typical(Type::f32, typical_input.rows, typical_input.cols);
-  copy(typical_input, typical);
-  const bool tells_too_little = typical.rows < kTrialRows;  // So few rows would gain little, too.
-  if (tells_too_little || has_massive_rows(typical)) return nullptr;
-
-  auto quantized = std::make_unique<QuantizedWeights>(weight, bias, typical);
+/// With the coarser levels, so that the verdict holds on every processor.
+double trial_error(const Matrix& weight, const float* bias, const Smoothing& smoothing, const Matrix& typical) {
   const Matrix trial = typical.every(typical.rows / kTrialRows);
   const Buffer expected(Type::f32, trial.rows, weight.rows);
   const Buffer actual(Type::f32, trial.rows, weight.rows);
   by_rows(weight.rows, [&](Range part) { multiply(trial, transposed(weight.slice(part)), expected.columns(part)); });
-  quantized->multiply(trial, bias, actual);
-  if (relative_error(actual, expected, bias) > kMostError) return nullptr;
-  return quantized;
+  QuantizedWeights(to_levels({weight}, smoothing, kLargestWithoutVnni), bias, smoothing).multiply(trial, bias, actual);
+  return relative_error(actual, expected, bias);
+}
+
+}  // namespace
+
+Smoothing calibrate(const Matrix& weight, const float* bias, const Matrix& typical_input) {
+  const Buffer typical(Type::f32, typical_input.rows, typical_input.cols);
+  copy(typical_input, typical);
+  Smoothing smoothing{column_means(typical)};
+  const auto input_sizes = column_sizes(typical, smoothing.means);
+  const auto weight_sizes = column_sizes(weight, std::vector<float>(typical.cols));
+  for (int64_t i = 0; i < typical.cols; ++i) smoothing.factors.push_back(std::sqrt(input_sizes[i] / weight_sizes[i]));
+  const bool tells_enough = typical.rows >= kTrialRows;  // So few rows would gain little, too.
+  smoothing.is_accurate =
+      tells_enough && !has_massive_rows(typical) && trial_error(weight, bias, smoothing, typical) <= kMostError;
+  return smoothing;
+}
+
+Levels to_levels(const StoredWeight& weight, const Smoothing& smoothing, float largest_level) {
+  const Matrix& values = weight.values;
+  const auto per_output = [&] { return Buffer(Type::f32, 1, values.rows); };
+  Levels result{Buffer::dense(Type::s8, values.rows, values.cols), per_output(), per_output(), per_output()};
+  Smoothing rest = smoothing;  // What is left to apply.
+  for (int64_t i = 0; weight.steps != nullptr && i < values.cols; ++i)
+    rest.means[i] /= std::exchange(rest.factors[i], 1);
+  by_rows(values.rows, [&](Range rows) {
+    const auto from_first = [&](const Buffer& terms) { return terms.row(0) + rows.first; };
+    quantize_weights(values.slice(rows), rest.factors.data(), rest.means.data(), largest_level,
+                     result.levels.slice(rows),
+                     {from_first(result.steps), from_first(result.sums), from_first(result.mean_products)});
+  });
+  for (int64_t row = 0; weight.steps != nullptr && row < values.rows; ++row) {
+    result.steps.row(0)[row] *= weight.steps[row];
+    result.mean_products.row(0)[row] *= weight.steps[row];
+  }
+  return result;
+}
+
+std::unique_ptr<Weights> int8_weights(const StoredWeight& weight, const float* bias, const Smoothing& smoothing) {
+  Levels levels = has_exact_int8() ? to_levels(weight, smoothing) : to_levels(weight, smoothing, kLargestWithoutVnni);
+  return std::make_unique<QuantizedWeights>(std::move(levels), bias, smoothing);
 }
 
 }  // namespace vit::kernels

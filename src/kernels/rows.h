@@ -114,7 +114,7 @@ struct OutputTerms {
   Float* bias;
 };
 
-/// Rounds weight * factors to s8 `levels`. The bias term is the weights' product with `means`.
+/// Rounds weight (fp32 or s8) * factors to s8 `levels`. The bias term is the weights' product with `means`.
 void quantize_weights(const Matrix& weight, const float* factors, const float* means, float largest_level,
                       const Matrix& levels, const OutputTerms<float>& terms);
 

@@ -64,10 +64,11 @@ void quantize_input_rows(const Matrix& in, const float* scale, const float* shif
   });
 }
 
-void quantize_weight_rows(const Matrix& weight, const float* factors, const float* means, float largest_level,
-                          const Matrix& levels, const OutputTerms<float>& terms) {
+template <class T>
+void quantize_weights_of(const Matrix& weight, const float* factors, const float* means, float largest_level,
+                         const Matrix& levels, const OutputTerms<float>& terms) {
   for (int64_t r = 0; r < weight.rows; ++r) {
-    const float* from = weight.row(r);
+    const T* from = weight.row<T>(r);
     auto* to = levels.row<int8_t>(r);
     Vec largest = splat(1e-20F);
     Vec offset = zeros();
@@ -86,6 +87,12 @@ void quantize_weight_rows(const Matrix& weight, const float* factors, const floa
     });
     terms.sum[r] = sum_of(sum);
   }
+}
+
+void quantize_weight_rows(const Matrix& weight, const float* factors, const float* means, float largest_level,
+                          const Matrix& levels, const OutputTerms<float>& terms) {
+  const auto quantize = weight.type == Type::s8 ? quantize_weights_of<int8_t> : quantize_weights_of<float>;
+  quantize(weight, factors, means, largest_level, levels, terms);
 }
 
 void dequantize_rows(const Matrix& sums, const Matrix& ranges, const OutputTerms<const float>& terms,

@@ -30,7 +30,7 @@ void for_each_tile(int64_t rows, const std::function<void(Range)>& steps) {
 
 void for_each_image_group(int64_t images, int64_t tokens, const std::function<void(Range)>& steps) {
   const int64_t threads = available_threads();
-  if (images % threads != 0 && images < 6 * threads) {
+  if (untiled() || (images % threads != 0 && images < 6 * threads)) {
     steps({0, images});
   } else {
     parallel_ranges(images, std::max<int64_t>(1, kMostRows / tokens), steps);

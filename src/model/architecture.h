@@ -31,6 +31,8 @@ struct Parameter {
   int64_t size() const;
   /// The weight of a linear map or a convolution.
   bool is_matrix() const { return fan_in > 0 && !is_bias; }
+  /// Such a matrix before the head: nearly all of a model's size.
+  bool is_bulky() const { return is_matrix() && role != ParameterRole::head; }
 };
 
 /// The tokens of a model with these settings.

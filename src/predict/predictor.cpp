@@ -26,15 +26,21 @@ Settings settings_for(Config asked, const Config& own, const fs::path& file) {
   return settings;
 }
 
+/// A model that was not trained here has no pictures of its own to calibrate int8 on.
+Quantizations calibrated_on_a_drawing(const Architecture& model, const Arrays& weights, const Preprocessor& input) {
+  const Image drawing = input.from_rgb(dead_leaves((*model.settings.image_size).height));
+  return calibrate_int8(model, weights, {&drawing, 1});
+}
+
 /// Leaves the checkpoint with the weights that the network has.
-Network network_of(Checkpoint& checkpoint, const Settings& settings, Precision precision, const fs::path& file) {
-  const Preprocessor preprocessor(settings.model, settings.preprocess);
-  const Image typical =
-      precision == Precision::int8 ? preprocessor.from_rgb(dead_leaves((*settings.model.image_size).height)) : Image();
+Network network_of(Checkpoint& checkpoint, const Settings& settings, const Preprocessor& input, Precision precision,
+                   const fs::path& file) {
   return with_error_prefix(file.string(), [&] {
     checkpoint.weights = with_fitted_positions(std::move(checkpoint.weights), settings.model, checkpoint.trained_size);
-    return Network({settings.model, settings.preprocess, std::ssize(checkpoint.classes.names)}, checkpoint.weights,
-                   precision, typical);
+    Architecture model(settings.model, settings.preprocess, std::ssize(checkpoint.classes.names));
+    if (precision == Precision::int8 && checkpoint.int8.empty())
+      checkpoint.int8 = calibrated_on_a_drawing(model, checkpoint.weights, input);
+    return Network(std::move(model), checkpoint.weights, precision, checkpoint.int8);
   });
 }
 
@@ -47,14 +53,16 @@ Predictor::Predictor(ModelFile file, Checkpoint checkpoint, const Config& asked,
       settings_(settings_for(asked, checkpoint_.config, path())),
       preprocessor_(settings_.model, settings_.preprocess),
       task_(make_task(checkpoint_.task(), checkpoint_.classes)),
-      network_(network_of(checkpoint_, settings_, machine.precision, path())),
-      encoders_(machine.gpu ? upload(network_.architecture(), checkpoint_.weights, machine) : network_.encoders()) {
+      network_(network_of(checkpoint_, settings_, preprocessor_, machine.precision, path())),
+      encoders_(machine.gpu ? upload(network_.architecture(), widened(checkpoint_.weights, checkpoint_.int8), machine)
+                            : network_.encoders()) {
   const auto makes_features = [](const Settings& s) {
     return std::tie(s.model.image_size, s.model.pool, s.preprocess.mean, s.preprocess.stddev);
   };
   if (makes_features(settings_) != makes_features(checkpoint_.config.settings)) checkpoint_.familiarity.reset();
   if (checkpoint_.familiarity) encoders_.outputs = with_unfamiliarity(encoders_.both, *checkpoint_.familiarity);
   checkpoint_.weights.clear();
+  for (auto& [name, quantization] : checkpoint_.int8) quantization.steps.clear();
   checkpoint_.resume = {};
   file_.finish_reading();
 }

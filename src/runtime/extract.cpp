@@ -59,12 +59,17 @@ void for_each_group(const Workload& workload, int64_t count, const LoadGroup& lo
     load_ahead(count, ceil_div(count, std::max<int64_t>(1, kGpuGroupTokens / workload.tokens)), load);
     return;
   }
-  // The first group has every thread, and leaves a number of images that shares out evenly.
   const int64_t threads = available_threads();
+  const int64_t ample = std::max<int64_t>(1, kCpuGroupTokens / workload.tokens);
+  if (threads == 1) {
+    parallel_ranges(count, ample, [&](Range group) { load(group)(); });
+    return;
+  }
+  // The first group has every thread, and leaves a number of images that shares out evenly.
   const int64_t first = std::min(count, (count + threads - 1) % threads + 1);
   if (first > 0) load({0, first})();
   const int64_t rest = count - first;
-  const int64_t size = std::max<int64_t>(1, std::min(kCpuGroupTokens / workload.tokens, rest / (4 * threads)));
+  const int64_t size = std::clamp<int64_t>(rest / (4 * threads), 1, ample);
   parallel_ranges(rest, size, [&](Range group) { load({first + group.first, group.count})(); });
 }
 

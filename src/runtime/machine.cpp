@@ -15,15 +15,6 @@ constexpr std::array kPrecisionNames{"fp32", "bf16", "int8", "fp16"};
 constexpr int kMostThreads = 1024;
 constexpr int64_t kMostGpus = 128;
 
-/// Nothing for `auto`.
-std::optional<Precision> parse_precision(const std::string& name) {
-  if (name == "auto") return std::nullopt;
-  const auto* found = std::ranges::find(kPrecisionNames, name);
-  if (found == kPrecisionNames.end())
-    fail<UsageError>("unknown precision `{}`; use auto, {}", name, fmt::join(kPrecisionNames, ", "));
-  return static_cast<Precision>(found - kPrecisionNames.begin());
-}
-
 GpuRequest parse_gpu(const std::string& name) {
   if (name == "auto" || name == "cuda") return {.required = name == "cuda"};
   const int64_t index = parse_integer(name.starts_with("cuda:") ? name.substr(5) : "").value_or(-1);
@@ -44,6 +35,14 @@ std::optional<Gpu> choose_gpu(const std::string& name, bool wants_int8, const Fi
 Precision fastest_on_cpu() { return kernels::has_native_bf16() ? Precision::bf16 : Precision::fp32; }
 
 }  // namespace
+
+std::optional<Precision> parse_precision(const std::string& name) {
+  if (name == "auto") return std::nullopt;
+  const auto* found = std::ranges::find(kPrecisionNames, name);
+  if (found == kPrecisionNames.end())
+    fail<UsageError>("unknown precision `{}`; use auto, {}", name, fmt::join(kPrecisionNames, ", "));
+  return static_cast<Precision>(found - kPrecisionNames.begin());
+}
 
 kernels::Type compute_type(Precision precision) {
   return precision != Precision::fp32 && kernels::has_native_bf16() ? kernels::Type::bf16 : kernels::Type::f32;

@@ -11,6 +11,9 @@ namespace vit {
 /// fp16 is for GPUs that lack bf16.
 enum class Precision : uint8_t { fp32, bf16, int8, fp16 };
 
+/// Nothing for `auto`.
+std::optional<Precision> parse_precision(const std::string& name);
+
 /// Of one number in a product that is not int8.
 constexpr int64_t bytes_of(Precision precision) { return precision == Precision::fp32 ? 4 : 2; }
 

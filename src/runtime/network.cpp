@@ -24,9 +24,10 @@ kernels::Buffer features_of(const Architecture& model, const Forward<KernelBacke
 
 }  // namespace
 
-Network::Network(Architecture architecture, const Arrays& weights, Precision precision, const Image& typical)
+Network::Network(Architecture architecture, const Arrays& weights, Precision precision,
+                 const Quantizations& quantizations)
     : architecture_(std::move(architecture)),
-      weights_(prepare_weights(architecture_, ParameterArrays(architecture_, weights), precision, typical)) {}
+      weights_(prepare_weights(architecture_, ParameterArrays(architecture_, weights), precision, quantizations)) {}
 
 Encoders Network::encoders() const {
   const auto encoder = [this](int64_t width, auto stage) {

@@ -4,6 +4,7 @@
 #include "runtime/machine.h"
 #include "runtime/specs.h"
 #include "weights/parameters.h"
+#include "weights/quantization.h"
 
 namespace vit {
 
@@ -22,11 +23,11 @@ struct PreparedWeights {
   kernels::Type compute = kernels::Type::f32;
 };
 
-/// int8 is calibrated on `typical`, a picture at the model's input size; other precisions ignore it.
+/// Other precisions than int8 need `quantizations` only for weights that are held as levels.
 PreparedWeights prepare_weights(const Architecture& model, const ParameterArrays& weights, Precision precision,
-                                const Image& typical);
+                                const Quantizations& quantizations);
 
-/// fp32 [size(0), the rest].
-kernels::Matrix matrix_of(const Array& array);
+/// From one pass over a few `typical` pictures at the model's input size. The weights are fp32.
+Quantizations calibrate_int8(const Architecture& model, const Arrays& weights, std::span<const Image> typical);
 
 }  // namespace vit

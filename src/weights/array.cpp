@@ -1,6 +1,7 @@
 #include "weights/array.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "base/error.h"
@@ -47,7 +48,8 @@ Array Array::full(Shape shape, float value) {
 int64_t Array::size() const { return product(shape_); }
 
 std::string_view Array::bytes() const {
-  return {static_cast<const char*>(data_.get()), size() * (type_ == Type::float32 ? sizeof(float) : sizeof(int64_t))};
+  constexpr std::array kSizes{sizeof(float), sizeof(int64_t), sizeof(int8_t)};
+  return {static_cast<const char*>(data_.get()), size() * kSizes.at(static_cast<size_t>(type_))};
 }
 
 std::span<const float> Array::floats() const {

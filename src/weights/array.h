@@ -9,12 +9,12 @@
 
 namespace vit {
 
-/// A dense, row-major tensor of float32 or int64, for code that runs without LibTorch. It never changes, so copies
-/// share their elements. An operation on shapes that do not fit throws Error.
+/// A dense, row-major tensor of float32, int64 or int8, for code that runs without LibTorch. It never changes, so
+/// copies share their elements. An operation on shapes that do not fit throws Error.
 class Array {
  public:
   using Shape = std::vector<int64_t>;
-  enum class Type : uint8_t { float32, int64 };
+  enum class Type : uint8_t { float32, int64, int8 };
 
   Array() = default;
   Array(Shape shape, std::vector<float> values);

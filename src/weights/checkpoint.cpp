@@ -41,8 +41,9 @@ TensorFile file_of(Checkpoint checkpoint) {
                    {"summary", checkpoint.summary},
                    {"resume", checkpoint.resume.values}}};
   checkpoint.calibration.for_each_field([&](const char* key, const auto& field) { file.values[key] = field; });
-  add_under(file.tensors, "state_dict/", checkpoint.weights);
+  add_under(file.tensors, kWeightsPrefix, checkpoint.weights);
   add_under(file.tensors, "resume/", checkpoint.resume.tensors);
+  add_under(file.tensors, "int8/", arrays_of(checkpoint.int8));
   if (const auto& familiarity = checkpoint.familiarity)
     add_under(file.tensors, "familiarity/", {{"whitening", familiarity->whitening}, {"offset", familiarity->offset}});
   file.tensors["training_images"] = array_of_hashes(checkpoint.training_images);
@@ -78,7 +79,8 @@ Checkpoint checkpoint_of(const TensorFile& file) {
   } catch (const UsageError& error) {
     throw Error(error.what());
   }
-  checkpoint.weights = under(file.tensors, "state_dict/");
+  checkpoint.weights = under(file.tensors, kWeightsPrefix);
+  checkpoint.int8 = quantizations_in(under(file.tensors, "int8/"), checkpoint.weights);
   if (const Arrays found = under(file.tensors, "familiarity/"); !found.empty()) {
     const int64_t width = checkpoint.config.settings.model.feature_dim();
     checkpoint.familiarity = {required(found, "whitening", 2).reshaped({width, width}).clone(),

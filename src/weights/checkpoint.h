@@ -4,20 +4,23 @@
 #include "config/classes.h"
 #include "config/config.h"
 #include "weights/familiarity.h"
+#include "weights/quantization.h"
 #include "weights/tensor_file.h"
 
 namespace vit {
 
 constexpr int64_t kFormatVersion = 2;
+constexpr auto kWeightsPrefix = "state_dict/";
 
 /// A model with all that is needed to use it, from whatever kind of file it came.
 struct Checkpoint {
   Config config;
   Classes classes;          ///< None for a backbone without a head.
-  Arrays weights;           ///< By timm's names.
+  Arrays weights;           ///< By timm's names. Those of a compact file may be int8 levels.
   SizeOrAuto trained_size;  ///< The input that their positions are for; `auto` for any square.
   Calibration calibration;
   std::optional<Familiarity> familiarity;
+  Quantizations int8;                      ///< Calibrated on some of its training images; empty if it never was.
   std::vector<uint64_t> training_images;   ///< Their hashes, sorted.
   std::vector<uint64_t> ancestors_images;  ///< Likewise, of the runs that it was trained further from.
   std::string unusable_head;               ///< What its head is for, if no task has such a head.

@@ -1,6 +1,7 @@
 #include "weights/model_file.h"
 
 #include "base/error.h"
+#include "weights/compact.h"
 #include "weights/folder_config.h"
 #include "weights/import.h"
 
@@ -12,6 +13,10 @@ ModelFile::ModelFile(fs::path path) : path_(std::move(path)) {
   if (path_.extension() == ".onnx")
     fail("{}: ONNX is for other programs, such as ONNX Runtime; give the model that it was exported from",
          path_.string());
+}
+
+void ModelFile::take_snapshot() const {
+  for (const auto& shard : shards_) with_error_prefix(path_.string(), [&] { shard->take_snapshot(); });
 }
 
 Checkpoint ModelFile::read(const Config& user, const Log& log) const {
@@ -28,7 +33,9 @@ Checkpoint ModelFile::read(const Config& user, const Log& log) const {
 Arrays ModelFile::read_weights(SizeOrAuto trained_size) const {
   require_unchanged();
   const TensorFile contents = read_shards();
-  return is_own_checkpoint(contents) ? checkpoint_of(contents).weights : import_weights(contents.tensors, trained_size);
+  if (!is_own_checkpoint(contents)) return import_weights(contents.tensors, trained_size);
+  const Checkpoint checkpoint = checkpoint_of(contents);
+  return widened(checkpoint.weights, checkpoint.int8);
 }
 
 void ModelFile::finish_reading() const {
@@ -43,7 +50,7 @@ TensorFile ModelFile::read_shards() const {
     whole.values = std::move(part.values);
     whole.tensors.merge(part.tensors);
   }
-  return whole;
+  return with_compact_unpacked(std::move(whole));
 }
 
 void ModelFile::require_unchanged() const {

@@ -12,10 +12,13 @@ class ModelFile {
 
   const fs::path& path() const { return path_; }
 
+  /// For a file that may be overwritten while it is read. It lasts until finish_reading.
+  void take_snapshot() const;
+
   /// `user` supplies what a bare weights file does not say. The weights may be views of the file.
   Checkpoint read(const Config& user, const Log& log) const;
 
-  /// The weights once more. Throws if the file has been written to since it was opened.
+  /// The weights once more, in fp32. Throws if the file has been written to since it was opened.
   Arrays read_weights(SizeOrAuto trained_size) const;
 
   /// For when the weights have been copied: throws if they changed meanwhile, and lets go of the memory that they took.

@@ -26,6 +26,7 @@ Array with_element(const std::string& type, const Use& use) {
   if (is("F64", "DoubleStorage")) return use(double{});
   if (is("I64", "LongStorage")) return use(int64_t{});
   if (is("I32", "IntStorage")) return use(int32_t{});
+  if (is("I8", "CharStorage")) return use(int8_t{});
   if (is("U8", "ByteStorage") || is("BOOL", "BoolStorage")) return use(uint8_t{});
   fail("tensors of type {} are not supported", type);
 }
@@ -83,6 +84,7 @@ Array TensorReader::read(const StoredTensor& tensor) {
     const bool aligned = reinterpret_cast<uintptr_t>(first) % alignof(float) == 0;
     if (std::is_same_v<Stored, float> && strides == dense && aligned)
       return {Array::Type::float32, tensor.shape, {owner_, first}};
+    if (std::is_same_v<Stored, int8_t> && strides == dense) return {Array::Type::int8, tensor.shape, {owner_, first}};
     elements_left_ -= size;
     if (elements_left_ < 0) fail("its tensors expand to many times the file's size");
     if constexpr (std::is_integral_v<Stored>) {

@@ -13,7 +13,7 @@ struct StoredTensor {
   int64_t offset = 0;
 };
 
-/// Turns a file's tensors into arrays: views of the file where they are dense float32, and otherwise copies.
+/// Turns a file's tensors into arrays: views of the file where they are dense float32 or int8, and otherwise copies.
 class TensorReader {
  public:
   /// `owner` keeps the file's bytes alive.

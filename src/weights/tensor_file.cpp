@@ -1,5 +1,9 @@
 #include "weights/tensor_file.h"
 
+#include <hwy/base.h>
+
+#include <ranges>
+
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/protobuf.h"
@@ -8,6 +12,15 @@
 #include "weights/torch_archive.h"
 
 namespace vit {
+namespace {
+
+std::string bf16_bytes(const Array& tensor) {
+  std::string bytes;
+  for (const float value : tensor.floats()) bytes += bytes_of(hwy::BF16FromF32(value));
+  return bytes;
+}
+
+}  // namespace
 
 TensorFile read_tensor_file(const std::shared_ptr<const MappedFile>& file) {
   const std::string_view bytes = file->bytes();
@@ -29,19 +42,23 @@ TensorFile read_tensor_file(const fs::path& path) {
   return with_error_prefix(path.string(), [&] { return read_tensor_file(std::make_shared<const MappedFile>(path)); });
 }
 
-void write_safetensors(const fs::path& path, const TensorFile& file) {
+void write_safetensors(const fs::path& path, const TensorFile& file, const std::set<std::string>& as_bf16) {
   Json entries{{"__metadata__", file.values}};
   size_t offset = 0;
   for (const auto& [name, tensor] : file.tensors) {
-    const size_t end = offset + tensor.floats().size_bytes();
-    entries[name] = {{"dtype", "F32"}, {"shape", tensor.shape()}, {"data_offsets", {offset, end}}};
+    const char* own_type = tensor.type() == Array::Type::int8 ? "I8" : "F32";
+    const size_t end = offset + tensor.bytes().size() / (as_bf16.contains(name) ? 2 : 1);
+    entries[name] = {{"dtype", as_bf16.contains(name) ? "BF16" : own_type},
+                     {"shape", tensor.shape()},
+                     {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string header = entries.dump();
   header.resize(round_up(std::ssize(header), 8), ' ');
   AtomicFile out(path);
   out.append(std::string(bytes_of(uint64_t{header.size()})) + header);
-  for (const auto& [name, tensor] : file.tensors) out.append(tensor.bytes());
+  for (const auto& [name, tensor] : file.tensors)
+    out.append(as_bf16.contains(name) ? bf16_bytes(tensor) : tensor.bytes());
   out.commit();
 }
 

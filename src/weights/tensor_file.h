@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/files.h"
 #include "config/fields.h"
@@ -21,7 +22,7 @@ TensorFile read_tensor_file(const std::shared_ptr<const MappedFile>& file);
 /// The same, with the path in any error.
 TensorFile read_tensor_file(const fs::path& path);
 
-/// Atomically. The tensors must be float32, and the values text.
-void write_safetensors(const fs::path& path, const TensorFile& file);
+/// Atomically. The tensors must be float32 or int8, and the values text. Those named in `as_bf16` are rounded to that.
+void write_safetensors(const fs::path& path, const TensorFile& file, const std::set<std::string>& as_bf16 = {});
 
 }  // namespace vit

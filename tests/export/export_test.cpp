@@ -69,6 +69,38 @@ TEST_F(Exports, KeepTheTemperatureAndTheEpsilonButNoPaths) {
     EXPECT_THAT(read_file(file), Not(HasSubstr("private-photos")));
 }
 
+TEST_F(Exports, ACompactModelKeepsAllThatPredictingNeeds) {
+  const std::string file = trained("--set model.embed_dim=128 --set model.depth=4 --set preprocess.resize=pad");
+  EXPECT_FALSE(load_checkpoint(file).int8.empty());
+  const auto confidence = [](const std::string& model) {
+    return vit_ok("predict private-photos/red/0.png --json --ckpt " + model).json()["confidence"].get<double>();
+  };
+  for (const auto& [precision, share_of_size] : {std::pair{"fp32", 1.02}, {"auto", 0.55}, {"int8", 0.36}}) {
+    vit_ok(fmt::format("export --format compact --precision {0} --out {0}.vit", precision));
+    const std::string model = fmt::format("{}.vit", precision);
+    EXPECT_LT(static_cast<double>(fs::file_size(model)), share_of_size * static_cast<double>(fs::file_size(file)));
+    EXPECT_THAT(read_file(model), Not(HasSubstr("private-photos")));
+    EXPECT_NEAR(confidence(model), confidence(file), 0.02) << precision;
+  }
+  expect_same_answers(open(file), "fp32.vit");
+  EXPECT_EQ(vit_ok("info --json --ckpt int8.vit").json()["precision"], "int8");
+}
+
+TEST_F(Exports, AnInt8ModelServesWhereverAnotherDoes) {
+  trained("");
+  vit_ok("export --format compact --precision int8 --out model.vit");
+  vit_ok("export --ckpt model.vit --format hf --out hf");
+  expect_same_answers(open("model.vit"), "hf");
+  vit_ok("predict private-photos/red --ckpt model.vit --explain heat");
+  vit_ok("train private-photos --pretrained model.vit");
+  EXPECT_THAT(vit("export --format hf --precision int8 --out other").err, HasSubstr("compact and onnx do"));
+
+  TensorFile damaged = read_tensor_file(fs::path("model.vit"));
+  damaged.tensors.erase("int8/blocks.0.mlp.fc1.weight/steps");
+  write_safetensors("damaged.vit", damaged);
+  EXPECT_THAT(message_of([] { open("damaged.vit"); }), HasSubstr("damaged.vit: "));
+}
+
 TEST_F(Exports, WhatAFormatCannotExpressIsNamedWithOneThatCan) {
   const auto refusal = [](const std::string& settings, const char* format) {
     const Outcome outcome = vit(fmt::format("export --ckpt {} --format {} --out out", trained(settings), format));
@@ -90,7 +122,8 @@ TEST_F(Exports, NeverReplaceAnotherModel) {
   fs::copy("theirs.safetensors", "changed/model.safetensors", fs::copy_options::overwrite_existing);
   for (const std::string& rest :
        {std::string("hf --out theirs"), std::string("hf --out changed"), std::string("onnx --out theirs.onnx"),
-        std::string("safetensors --out theirs.safetensors"), "onnx --out " + file, "safetensors --out " + file})
+        std::string("safetensors --out theirs.safetensors"), std::string("compact --out theirs.safetensors"),
+        "compact --out " + file, "onnx --out " + file, "safetensors --out " + file})
     EXPECT_EQ(vit("export --format " + rest).status, 2) << rest;
   EXPECT_EQ(read_file("theirs/config.json"), "{}");
   vit_ok("info");

@@ -186,9 +186,9 @@ TEST_P(KernelProducts, Int8IsWithinItsStepsAndTheSameOnAnyThreads) {
     const auto bias = uniform(f32, 1, 200);
     const auto product = [&] {
       const GuardedMatrix out(type, in.rows, weight.rows);
-      const auto quantized = quantize(weight, bias.row(0), in);
-      if (quantized) quantized->multiply(in, nullptr, out);
-      EXPECT_NE(quantized, nullptr);
+      const Smoothing smoothing = calibrate(weight, bias.row(0), in);
+      EXPECT_TRUE(smoothing.is_accurate);
+      int8_weights({weight}, bias.row(0), smoothing)->multiply(in, nullptr, out);
       return out;
     };
     // Weights and centred inputs span [-1, 1], or a quarter more as the means are a sample's. Each is off by up to half
@@ -206,10 +206,10 @@ TEST_P(KernelProducts, Int8IsWithinItsStepsAndTheSameOnAnyThreads) {
 TEST_P(KernelProducts, Int8IsRefusedForFewRowsOrAMassiveOne) {
   const auto in = uniform(f32, 16, 19);
   const auto weight = uniform(f32, 200, 19);
-  EXPECT_NE(quantize(weight, nullptr, in), nullptr);
-  EXPECT_EQ(quantize(weight, nullptr, in.slice({0, 15})), nullptr);
+  EXPECT_TRUE(calibrate(weight, nullptr, in).is_accurate);
+  EXPECT_FALSE(calibrate(weight, nullptr, in.slice({0, 15})).is_accurate);
   for (int64_t c = 0; c < in.cols; ++c) in.set(5, c, 2);
-  EXPECT_EQ(quantize(weight, nullptr, in), nullptr);
+  EXPECT_FALSE(calibrate(weight, nullptr, in).is_accurate);
 }
 
 }  // namespace

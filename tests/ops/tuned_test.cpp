@@ -216,8 +216,9 @@ TEST(Int8, FollowsFp32DespiteOutlierChannels) {
     const auto inputs = [&](int64_t rows) { return (at::randn({rows, width}) + 2) * gain; };
     const Tensor weight = at::randn({3 * width, width}) / gain / std::sqrt(width) / 2;
     const Tensor bias = at::randn({3 * width});
-    const auto quantized = kernels::quantize(matrix_of(weight), bias.data_ptr<float>(), matrix_of(inputs(197)));
-    ASSERT_NE(quantized, nullptr);
+    const auto smoothing = kernels::calibrate(matrix_of(weight), bias.data_ptr<float>(), matrix_of(inputs(197)));
+    ASSERT_TRUE(smoothing.is_accurate);
+    const auto quantized = int8_weights({matrix_of(weight)}, bias.data_ptr<float>(), smoothing);
     const Tensor x = inputs(150);
     const Tensor expected = at::linear(x, weight, bias);
     const Tensor actual = at::empty_like(expected);

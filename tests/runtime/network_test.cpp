@@ -100,7 +100,8 @@ TEST(Int8, TheRuntimeStaysNearFp32) {
                                   5);
   const Arrays weights = initial_weights(architecture, 0);
   const auto features = [&](Precision precision) {
-    const Network network(architecture, weights, precision, dead_leaves(64));
+    const Network network(architecture, weights, precision,
+                          calibrate_int8(architecture, weights, std::array{dead_leaves(64)}));
     return run(network.encoders().features, {noise_image(64, 64, 1), dead_leaves(64)});
   };
   // Nine products, each allowed 1.5%, whose errors are independent.
