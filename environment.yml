@@ -4,8 +4,10 @@ channels:
 dependencies:
   - gcc 16.*
   - gxx 16.*
+  - sysroot_linux-64 2.28.*
   - cmake >=4.4
   - ninja
+  - patchelf
   - libtorch >=2.10 cpu*
   - onednn >=3.7
   - libhwy >=1.2
@@ -19,6 +21,7 @@ dependencies:
   - libzip >=1.10
   - libutf8proc
   - libcurl
+  - cpp-httplib >=0.43
   - openssl >=3
   - xxhash >=0.8
   - zlib

@@ -1,15 +1,20 @@
 """A GPU against PyTorch, and scaling over threads and processes. These need no data set, and no peer but torch."""
 
+import contextlib
 import json
 import math
+import os
 import shutil
 import subprocess
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 from harness import BASE, TINY, VIT, Bench, Measured, row, table, verdict, vit_shape
+
+MPIRUN = VIT.parents[1] / ".env/build/bin/mpirun"
 
 
 def drawn_jpegs(bench: Bench) -> Path:
@@ -22,11 +27,12 @@ def drawn_jpegs(bench: Bench) -> Path:
     return folder
 
 
-def train(bench: Bench, shape: dict[str, Any], batch: int, steps: int, *flags: object, ranks: int = 1) -> Measured:
+def train(
+    bench: Bench, shape: dict[str, Any], batch: int, steps: int, *flags: object, launcher: Sequence[object] = ()
+) -> Measured:
     recipe = {"batch_size": batch, "epochs": 10**6, "max_steps": steps, "save_steps": 0, "eval_epochs": 0}
     (bench.work / "case.yaml").write_text(json.dumps({"data": {"eval_fraction": 0}, "model": shape, "train": recipe}))
     shutil.rmtree(bench.work / "run", ignore_errors=True)
-    launcher = [VIT.parents[1] / ".env/build/bin/mpirun", "-n", ranks] if ranks > 1 else []
     command = [VIT, "train", drawn_jpegs(bench), "--config", "case.yaml", "--out", "run", "--json", "--quiet", *flags]
     return bench.measure([*launcher, *command])
 
@@ -55,7 +61,9 @@ def device(bench: Bench) -> None:
 def tiny_rate(bench: Bench, batch: int, ranks: int, threads: int) -> float:
     steps = math.ceil(bench.seconds * 25 * ranks * threads / batch)
     flags = ["--device", "cpu", "--threads", threads]
-    return train(bench, TINY, batch, steps, *flags, ranks=ranks).result["images_per_second"]
+    return train(bench, TINY, batch, steps, *flags, launcher=[MPIRUN, "-n", ranks] if ranks > 1 else []).result[
+        "images_per_second"
+    ]
 
 
 def threads(bench: Bench) -> None:
@@ -71,3 +79,40 @@ def ranks(bench: Bench) -> None:
     one, several = (sum(rates) / len(pairs) for rates in zip(*pairs, strict=True))
     table(f"ViT-Ti at batch 32, images/s: one process of {count} threads", f"{count} processes of one", "Share")
     row(f"{one:.1f}", f"{several:.1f}", verdict(100 * several / one, 85, "%"))
+
+
+@contextlib.contextmanager
+def two_hosts(rate: str) -> Iterator[list[object]]:
+    """Two network namespaces with a link of that rate between them. Gives a launcher of one process in each."""
+    hosts = {f"vit-{os.getpid()}-{index}": f"10.77.0.{index}" for index in (1, 2)}
+    first, second = hosts
+
+    def ip(words: str) -> None:
+        subprocess.run(["ip", *words.split()], check=True)
+
+    with contextlib.ExitStack() as stack:
+        for host in hosts:
+            ip(f"netns add {host}")
+            stack.callback(ip, f"netns delete {host}")
+        ip(f"link add wire netns {first} type veth peer name wire netns {second}")
+        for host, address in hosts.items():
+            ip(f"-n {host} address add {address}/24 dev wire")
+            ip(f"-n {host} link set wire up")
+            ip(f"-n {host} link set lo up")
+            ip(f"netns exec {host} tc qdisc add dev wire root tbf rate {rate} burst 1mb latency 50ms")
+        # MPI would otherwise see that the two share memory.
+        over_tcp = ["env", "MPIR_CVAR_NOLOCAL=1", "UCX_TLS=tcp,self", "UCX_NET_DEVICES=wire", "FI_PROVIDER=tcp"]
+        enter = f'exec ip netns exec vit-{os.getpid()}-$((PMI_RANK + 1)) "$@"'
+        yield [*over_tcp, MPIRUN, "-n", 2, "sh", "-c", enter, "sh"]
+
+
+def network(bench: Bench) -> None:
+    """Needs root. Each process has one thread and 16 images a step."""
+    table("ViT-Ti over TCP, images/s", "One process", "Two", "Speed-up")
+    flags = ["--device", "cpu", "--threads", 1]
+    steps = math.ceil(bench.seconds)
+    alone = train(bench, TINY, 16, steps, *flags).result["images_per_second"]
+    for rate in ("10gbit", "1gbit"):
+        with two_hosts(rate) as launcher:
+            together = train(bench, TINY, 32, steps, *flags, launcher=launcher).result["images_per_second"]
+        row(rate, f"{alone:.1f}", f"{together:.1f}", f"{together / alone:.2f}×")

@@ -44,10 +44,10 @@ def some_photos(bench: Bench, run: str) -> list[str]:
     return [path for path, _ in photo_sets.listed(bench.work / run, "eval")[:PHOTOS_TO_PREDICT]]
 
 
-def milliseconds_from_files(bench: Bench, run: str) -> float:
+def milliseconds_from_files(bench: Bench, run: str, model: str | None = None) -> float:
     """Without the start, as the peer is timed."""
     paths = some_photos(bench, run)
-    one, several = (bench.vit("predict", *some, "--ckpt", run).seconds for some in (paths[:1], paths))
+    one, several = (bench.vit("predict", *some, "--ckpt", model or run).seconds for some in (paths[:1], paths))
     return 1000 * (several - one) / (len(paths) - 1)
 
 

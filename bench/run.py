@@ -13,6 +13,7 @@ import insight
 import machines
 import recipe
 import scale
+import serving
 import tasks
 import training
 from harness import Bench
@@ -47,11 +48,15 @@ SECTIONS = {
     "task_exports": deployment.task_exports,
     "families": deployment.families,
     "library": deployment.library,
+    "small": serving.small,
+    "serve": serving.serve,
+    "wheel": serving.wheel,
+    "network": machines.network,
     "device": machines.device,
     "threads": machines.threads,
     "ranks": machines.ranks,
 }
-NEED_NO_DATA = {"families", "device", "threads", "ranks"}
+NEED_NO_DATA = {"families", "device", "threads", "ranks", "network"}
 
 
 def main() -> None:

@@ -3,8 +3,8 @@ include(CMakePackageConfigHelpers)
 
 # The other libraries stay where the build found them. The build has the same search path as the installation, because
 # CMake would otherwise pad it with empty entries, which mean the working folder.
-set_target_properties(vit vit_library PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
-                                                 INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+set_target_properties(vit vit-run vit_library PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
+                                                         INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
 # A program built with an older compiler must link to the C++ runtime that libvit was built against.
 find_library(VIT_CXX_RUNTIME stdc++ NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH)
@@ -13,7 +13,10 @@ if(VIT_CXX_RUNTIME)
 endif()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/vit)
-install(TARGETS vit)
+# What the component `training` leaves is all that running a model takes.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME running)
+install(TARGETS vit COMPONENT training)
+install(TARGETS vit-run)
 install(TARGETS vit_library EXPORT vit)
 install(DIRECTORY include/vit TYPE INCLUDE)
 install(EXPORT vit NAMESPACE vit:: FILE vitConfig.cmake DESTINATION ${package_folder})

@@ -38,6 +38,7 @@ requirements:
     - libutf8proc
     - libiconv
     - libcurl
+    - cpp-httplib >=0.43
     - openssl >=3
     - xxhash >=0.8
     - zlib

@@ -4,6 +4,8 @@ channels:
 dependencies:
   - clang 22.*
   - clang-tools 22.*
+  - biome
+  - nanobind
   - ruff
   - mypy
   - shellcheck

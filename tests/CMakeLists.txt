@@ -1,6 +1,16 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+# The kernels alone, with no LibTorch.
+file(GLOB kernel_test_sources CONFIGURE_DEPENDS kernels/*.cpp)
+add_executable(kernel_tests ${kernel_test_sources})
+target_include_directories(kernel_tests PRIVATE .)
+target_link_libraries(kernel_tests PRIVATE vit_kernels vit_hwy GTest::gmock GTest::gtest_main)
+add_test(NAME Kernels COMMAND kernel_tests)
+if(NOT VIT_ENGINE)
+  return()
+endif()
+
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/tests/(fuzz|kernels)/")
 add_executable(vit_tests ${test_sources})
@@ -11,12 +21,6 @@ target_compile_definitions(vit_tests PRIVATE VIT_PROGRAM="$<TARGET_FILE:vit>" VI
 target_compile_definitions(vit_tests PRIVATE VIT_MPIEXEC="$<$<TARGET_EXISTS:vit_mpi>:${MPIEXEC_EXECUTABLE}>")
 target_compile_options(vit_tests PRIVATE -O0)
 target_precompile_headers(vit_tests PRIVATE <ATen/ATen.h> <gmock/gmock.h> <nlohmann/json.hpp> <fmt/ranges.h> <filesystem>)
-
-# The kernels alone, with no LibTorch.
-file(GLOB kernel_test_sources CONFIGURE_DEPENDS kernels/*.cpp)
-add_executable(kernel_tests ${kernel_test_sources})
-target_include_directories(kernel_tests PRIVATE .)
-target_link_libraries(kernel_tests PRIVATE vit_kernels vit_hwy GTest::gmock GTest::gtest_main)
 add_dependencies(vit_tests vit kernel_tests)
 
 # scripts/sanitize builds these; here they only get their flags, for clang-tidy.
@@ -27,7 +31,6 @@ target_link_libraries(vit_fuzz PRIVATE vit_options)
 set(many_small_cases "Ragged/*:Formats/*:All/*:Tutorials/*")
 gtest_discover_tests(vit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER -${many_small_cases})
 add_test(NAME ParameterizedSuites COMMAND vit_tests --gtest_filter=${many_small_cases})
-add_test(NAME Kernels COMMAND kernel_tests)
 
 # Again on the instruction sets of older processors.
 foreach(isa AVX2 SSE41)

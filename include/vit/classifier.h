@@ -19,6 +19,8 @@ struct LoadOptions {
   LogCallback on_log;
   /// By class or tag, the probability from which it is answered, in place of the model's own.
   std::map<std::string, double> thresholds;
+  /// Loads from a copy in memory, which is slower, but safe from a program that overwrites the file just then.
+  bool copy_file = false;
 };
 
 struct EvaluateOptions {
@@ -34,7 +36,7 @@ struct Input {
   std::string name;  ///< As a list spells it; otherwise the path again.
 };
 
-enum class ExportFormat : uint8_t { onnx, safetensors, hf };
+enum class ExportFormat : uint8_t { onnx, safetensors, hf, compact };
 
 /// A trained model with its preprocessing. Its methods are safe to call from several threads at once, and copies share
 /// the model. Once loaded, it goes on predicting whatever becomes of its file.
@@ -43,12 +45,18 @@ class VIT_API Classifier {
   explicit Classifier(const LoadOptions& options);
   explicit Classifier(const std::string& model);
 
+  /// The threads that each call uses, and a copy whose calls use another number.
+  int threads() const;
+  Classifier with_threads(int count) const;
+
   TaskKind task() const;
   /// Or its tags, or the name of its number.
   const std::vector<std::string>& classes() const;
   /// Whether predictions have an unfamiliarity.
   bool tells_unfamiliar() const;
   Description describe() const;
+  /// After what describe_machine says of where it runs.
+  Description describe_with_machine() const;
 
   /// The `top_k` likeliest classes. Throws Error if the picture cannot be read.
   Prediction predict(const Picture& picture, int top_k = 1) const;
@@ -72,7 +80,8 @@ class VIT_API Classifier {
 
   Evaluation evaluate(const EvaluateOptions& options) const;
 
-  /// Throws UsageError, with a format that can, if this one cannot express the model.
+  /// Throws UsageError, with a format that can, if this one cannot express the model. The weights are int8 if the
+  /// classifier was loaded with that precision. Otherwise they are fp32, or in a compact file by default bf16.
   void export_to(const std::string& path, ExportFormat format) const;
 
   /// The images in a folder or an archive, in sorted order; anything else comes back as it is.
@@ -87,6 +96,7 @@ class VIT_API Classifier {
  private:
   struct State;
   std::shared_ptr<const State> state_;
+  int threads_ = 0;
 };
 
 /// The device, precision and kernels that these options choose on this machine.

@@ -26,6 +26,9 @@ struct AnswerForm {
   std::vector<std::string> class_columns;  ///< For CSV. The predictions have all of these classes.
 };
 
+/// How many classes such an answer shows unless it is asked for another number. It may be more than there are.
+VIT_API int usual_top_k(const AnswerForm& form);
+
 struct Exported {
   std::string path;
 };

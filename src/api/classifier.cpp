@@ -39,34 +39,63 @@ std::string heat_map_name(const fs::path& picture) {
                      hash_bytes(absolute_path(picture).native()) >> 24);
 }
 
-Predictor open_predictor(const std::string& name, const Config& asked, const Machine& machine, const Context& context) {
+Description describe_running_on(const Machine& machine) {
+  return description_of({{"version", VIT_VERSION},
+                         {"device", machine.device_name()},
+                         {"precision", machine.precision_name()},
+                         {"threads", machine.threads},
+                         {"path", machine.gpu ? "cuda" : "tuned"},
+                         {"instruction_set", kernels::vector_target()}});
+}
+
+template <class Work>
+auto run_on(int threads, const Work& work) {
+  const ThreadLimit limit(threads);
+  return guarded(work);
+}
+
+struct OpenedModel {
+  ModelFile file;
+  Checkpoint checkpoint;
+};
+
+OpenedModel open_model(const LoadOptions& options, const Config& asked, const Context& context) {
+  RuntimeOptions on_cpu = options.runtime;
+  on_cpu.device = "cpu";
+  const ThreadLimit limit(machine_for(on_cpu, {}).threads);  // This also refuses wrong options before a download.
+  const ModelFile file(locate_model(options.model, context));
+  if (options.copy_file) file.take_snapshot();
+  return {file, file.read(asked, context.log)};
+}
+
+/// A model that is stored in int8 runs so, unless the caller says otherwise.
+RuntimeOptions runtime_for(const Checkpoint& checkpoint, RuntimeOptions asked) {
+  const bool may_choose = lowercase(asked.precision) == "auto" && !lowercase(asked.device).starts_with("cuda");
+  if (may_choose && holds_levels(checkpoint.weights)) asked.precision = "int8";
+  return asked;
+}
+
+Predictor predictor_of(OpenedModel model, const Config& asked, const Machine& machine) {
   const ThreadLimit limit(machine.threads);
-  const ModelFile file(locate_model(name, context));
-  return {file, file.read(asked, context.log), asked, machine,
+  return {std::move(model.file), std::move(model.checkpoint), asked, machine,
           [](const auto&... arguments) { return engine().on_gpu(arguments...); }};
 }
 
 }  // namespace
 
 struct Classifier::State {
-  explicit State(const LoadOptions& options)
-      : context{log_to(options.on_log), options.on_progress},
-        machine(machine_for(options.runtime, context.log)),
+  State(const LoadOptions& options, Context caller, Config config, OpenedModel model)
+      : context(std::move(caller)),
+        machine(machine_for(runtime_for(model.checkpoint, options.runtime), context.log)),
+        asked_precision(parse_precision(lowercase(options.runtime.precision))),
         use_cache(options.runtime.use_cache && !machine.gpu),
-        asked(read_config(options.config)),
-        predictor(open_predictor(options.model, asked, machine, context)),
+        asked(std::move(config)),
+        predictor(predictor_of(std::move(model), asked, machine)),
         sources(asked.settings.data.encoding, context.log) {
     predictor.set_thresholds(options.thresholds);
     const std::vector<std::string> names = configured_classes(asked.settings.data).names;
     if (!names.empty() && names != predictor.task().classes().names)
       context.log.warn("data.class_names is not used: the model keeps the names that it has");
-  }
-
-  /// Runs `work` on this classifier's threads.
-  template <class Work>
-  auto run(const Work& work) const {
-    const ThreadLimit limit(machine.threads);
-    return guarded(work);
   }
 
   Image decoded(const Picture& picture) const {
@@ -98,6 +127,7 @@ struct Classifier::State {
 
   Context context;
   Machine machine;
+  std::optional<Precision> asked_precision;
   bool use_cache;
   Config asked;  // The caller's config alone.
   Predictor predictor;
@@ -107,10 +137,25 @@ struct Classifier::State {
   mutable std::unique_ptr<KeptFeatures> kept;
 };
 
-Classifier::Classifier(const LoadOptions& options)
-    : state_(guarded([&] { return std::make_shared<const State>(options); })) {}
+Classifier::Classifier(const LoadOptions& options) {
+  guarded([&] {
+    const Context context{log_to(options.on_log), options.on_progress};
+    const Config asked = read_config(options.config);
+    state_ = std::make_shared<const State>(options, context, asked, open_model(options, asked, context));
+    threads_ = state_->machine.threads;
+  });
+}
 
 Classifier::Classifier(const std::string& model) : Classifier(LoadOptions{model}) {}
+
+int Classifier::threads() const { return threads_; }
+
+Classifier Classifier::with_threads(int count) const {
+  if (count < 1) fail<UsageError>("a classifier needs at least one thread");
+  Classifier copy = *this;
+  copy.threads_ = count;
+  return copy;
+}
 
 TaskKind Classifier::task() const { return state_->predictor.task().kind(); }
 
@@ -122,7 +167,7 @@ int64_t Classifier::feature_count() const { return state_->predictor.settings().
 
 int64_t Classifier::ample_batch_size() const {
   constexpr int64_t kImagesPerThread = 128;
-  return kImagesPerThread * state_->machine.threads;
+  return kImagesPerThread * threads_;
 }
 
 Description Classifier::describe() const {
@@ -149,6 +194,12 @@ Description Classifier::describe() const {
   return description_of(fields);
 }
 
+Description Classifier::describe_with_machine() const {
+  Description description = describe_running_on(state_->machine);
+  description.append_range(describe());
+  return description;
+}
+
 Prediction Classifier::predict(const Picture& picture, int top_k) const {
   Prediction prediction = std::move(predict_batch({picture}, top_k)[0]);
   if (!prediction.error.empty()) fail("{}: {}", picture_name(picture), prediction.error);
@@ -156,7 +207,7 @@ Prediction Classifier::predict(const Picture& picture, int top_k) const {
 }
 
 std::vector<Prediction> Classifier::predict_batch(const std::vector<Picture>& pictures, int top_k) const {
-  return state_->run([&] {
+  return run_on(threads_, [&] {
     const Predictor& predictor = state_->predictor;
     const auto [rows, errors] = predictor.rows(state_->inputs(pictures));
     std::vector<Prediction> predictions;
@@ -168,7 +219,7 @@ std::vector<Prediction> Classifier::predict_batch(const std::vector<Picture>& pi
 }
 
 std::vector<Embedding> Classifier::embed_batch(const std::vector<Picture>& pictures) const {
-  return state_->run([&] {
+  return run_on(threads_, [&] {
     const auto [features, errors] = state_->features(pictures);
     std::vector<Embedding> embeddings;
     for (int64_t i = 0; i < std::ssize(pictures); ++i) {
@@ -180,7 +231,7 @@ std::vector<Embedding> Classifier::embed_batch(const std::vector<Picture>& pictu
 }
 
 Explanation Classifier::explain(const Picture& picture, int64_t class_index) const {
-  return state_->run([&] {
+  return run_on(threads_, [&] {
     if (class_index < 0 || class_index >= std::ssize(classes()))
       fail<UsageError>("the model has no class {}", class_index);
     const Image image = with_error_prefix(picture_name(picture), [&] { return state_->decoded(picture); });
@@ -192,7 +243,7 @@ Explanation Classifier::explain(const Picture& picture, int64_t class_index) con
 std::vector<HeatMap> Classifier::write_heat_maps(const std::vector<std::string>& paths,
                                                  const std::vector<Prediction>& predictions,
                                                  const std::string& folder) const {
-  return state_->run([&] {
+  return run_on(threads_, [&] {
     std::vector<HeatMap> heat_maps(paths.size());
     parallel_for(std::ssize(paths), [&](int64_t i) {
       if (!predictions.at(i).error.empty()) return;
@@ -205,19 +256,21 @@ std::vector<HeatMap> Classifier::write_heat_maps(const std::vector<std::string>&
 }
 
 Evaluation Classifier::evaluate(const EvaluateOptions& options) const {
-  return state_->run(
-      [&] { return vit::evaluate(state_->predictor, options, state_->asked.settings.data, state_->context); });
+  return run_on(threads_, [&] {
+    return vit::evaluate(state_->predictor, options, state_->asked.settings.data, state_->context);
+  });
 }
 
 void Classifier::export_to(const std::string& path, ExportFormat format) const {
-  state_->run([&] {
+  run_on(threads_, [&] {
     const Predictor& predictor = state_->predictor;
     predictor.require_head();
     require_outside_data(expand_home(path));
     if (is_inside(predictor.path(), expand_home(path)))
       fail<UsageError>("{} holds the model itself; choose another place", path);
     export_model({&predictor.network().architecture(), predictor.full_weights(), predictor.settings().preprocess,
-                  &predictor.task(), predictor.calibration(), predictor.familiarity()},
+                  &predictor.task(), predictor.calibration(), predictor.familiarity(), predictor.checkpoint().int8,
+                  state_->asked_precision},
                  format, expand_home(path), state_->context.log);
   });
 }
@@ -265,15 +318,7 @@ void Classifier::require_outside_data(const std::string& path, const std::vector
 }
 
 Description describe_machine(const RuntimeOptions& options) {
-  return guarded([&] {
-    const Machine machine = machine_for(options, log_to({}));
-    return description_of({{"version", VIT_VERSION},
-                           {"device", machine.device_name()},
-                           {"precision", machine.precision_name()},
-                           {"threads", machine.threads},
-                           {"path", machine.gpu ? "cuda" : "tuned"},
-                           {"instruction_set", kernels::vector_target()}});
-  });
+  return guarded([&] { return describe_running_on(machine_for(options, log_to({}))); });
 }
 
 void make_heat_map_folder(const std::string& folder, const std::vector<std::string>& inputs) {

@@ -36,6 +36,12 @@ std::pair<int64_t, int64_t> write_time(const File& file) {
 
 std::string writing(const fs::path& path) { return "cannot write " + path.string(); }
 
+char* map(char* place, size_t size, int protection, int flags, int descriptor) {
+  void* address = mmap(place, size, protection, MAP_PRIVATE | flags, descriptor, 0);
+  checked(address == MAP_FAILED ? -1 : 0);
+  return static_cast<char*>(address);
+}
+
 }  // namespace
 
 File::File(const fs::path& path, int flags) : descriptor_(checked(open(path.c_str(), flags | O_CLOEXEC, 0666))) {}
@@ -107,16 +113,23 @@ bool AtomicFile::is_leftover(const fs::path& path) {
 
 MappedFile::MappedFile(const fs::path& path) : file_(path, O_RDONLY), written_(write_time(file_)), size_(file_.size()) {
   if (size_ == 0) fail("the file is empty");
-  void* address = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file_.descriptor(), 0);
-  checked(address == MAP_FAILED ? -1 : 0);
-  data_ = static_cast<char*>(address);
+  data_ = map(nullptr, size_, PROT_READ, 0, file_.descriptor());
 }
 
 MappedFile::~MappedFile() { munmap(data_, size_); }
 
 bool MappedFile::changed() const { return file_.size() != size_ || write_time(file_) != written_; }
 
-void MappedFile::release_pages() const { madvise(data_, size_, MADV_DONTNEED); }
+void MappedFile::take_snapshot() const {
+  map(data_, size_, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_ANONYMOUS, -1);
+  for (size_t done = 0; done < size_;) {
+    const ssize_t got = checked(pread(file_.descriptor(), data_ + done, size_ - done, static_cast<off_t>(done)));
+    if (got == 0) fail("the file is cut off");
+    done += static_cast<size_t>(got);
+  }
+}
+
+void MappedFile::release_pages() const { map(data_, size_, PROT_READ, MAP_FIXED, file_.descriptor()); }
 
 FileVersion version_of(const fs::path& path) {
   struct stat status{};

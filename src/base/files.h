@@ -67,6 +67,9 @@ class MappedFile {
   /// Whether the file has been written to since it was mapped.
   bool changed() const;
 
+  /// Holds a copy until release_pages. Reading a page that another program has cut off would end this process.
+  void take_snapshot() const;
+
   /// Gives the pages that were touched back to the system.
   void release_pages() const;
 

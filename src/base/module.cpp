@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include "base/error.h"
-#include "base/files.h"
 
 namespace vit {
 namespace {
@@ -18,6 +17,8 @@ fs::path own_folder() {
 const fs::path kOwnFolder = own_folder();  // NOLINT(bugprone-throwing-static-initialization)
 
 }  // namespace
+
+const fs::path& library_folder() { return kOwnFolder; }
 
 void* module_entry(const std::string& name) {
   void* module = dlopen((kOwnFolder / fmt::format("libvit_{}.so", name)).c_str(), RTLD_LAZY | RTLD_GLOBAL);

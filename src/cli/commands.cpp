@@ -10,6 +10,7 @@
 
 #include "cli/inputs.h"
 #include "cli/terminal.h"
+#include "serve/serve.h"
 #include "vit/cache.h"
 #include "vit/text.h"
 #include "vit/train.h"
@@ -19,7 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kJsonTopK = 5;
 constexpr std::chrono::seconds kTimeToFailAlike{3};
 
 std::atomic<int> received_signal = 0;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
@@ -38,7 +38,8 @@ void catch_stop_signals() {
 void refuse_a_model_as_input(const fs::path& input) {
   std::error_code error;
   const bool is_model = input.extension() == ".pt" || input.extension() == ".safetensors" ||
-                        fs::exists(input / ".run", error) || fs::exists(input / "model.safetensors", error);
+                        input.extension() == ".vit" || fs::exists(input / ".run", error) ||
+                        fs::exists(input / "model.safetensors", error);
   if (is_model && input != ".")
     throw UsageError(fmt::format("{0} is a model, not images; give it as --ckpt {0}", input.string()));
 }
@@ -105,9 +106,6 @@ int run_predict(const Request& request) {
   refuse_flags_of_other_tasks(request, classifier.task());
   const AnswerForm form{request.format, classifier.task(), classifier.tells_unfamiliar(), request.min_confidence,
                         request.all_classes ? classifier.classes() : std::vector<std::string>()};
-  const bool shows_all = request.all_classes || classifier.task() == TaskKind::multilabel;
-  const int few = request.format == Format::json ? kJsonTopK : 1;
-  const int usual_top_k = shows_all ? static_cast<int>(classifier.classes().size()) : few;
   const bool explaining = !request.explain.empty();
   int status = kDone;
   if (explaining) {
@@ -122,7 +120,7 @@ int run_predict(const Request& request) {
   const auto predict = [&](const Portion& portion) {
     const auto& [paths, names] = portion;
     const auto predictions =
-        classifier.predict_batch(pictures_at(paths), request.top_k > 0 ? request.top_k : usual_top_k);
+        classifier.predict_batch(pictures_at(paths), request.top_k > 0 ? request.top_k : usual_top_k(form));
     const auto heat_maps = explaining ? classifier.write_heat_maps(paths, predictions, request.explain)
                                       : std::vector<HeatMap>(paths.size());
     for (size_t i = 0; i < paths.size(); ++i) answer(names[i], predictions[i], heat_maps[i]);
@@ -167,6 +165,19 @@ int run_embed(const Request& request) {
   return status;
 }
 
+int run_serve(const Request& request) {
+  const char* key = std::getenv("VIT_API_KEY");
+  serve::serve({.load = request.load,
+                .access = {request.host, key != nullptr ? key : "", request.no_auth},
+                .port = request.port,
+                .min_confidence = request.min_confidence,
+                .on_ready = [](const std::string& address) {
+                  print(address + "\n");
+                  flush_output();
+                }});
+  return kDone;
+}
+
 int run_cache(const Request& request) {
   if (request.clear) clear_cache();
   print(render(describe_cache(), request.format));
@@ -174,11 +185,9 @@ int run_cache(const Request& request) {
 }
 
 int run_info(const Request& request) {
-  Description description = describe_machine(request.load.runtime);
-  if (!request.load.model.empty() || has_latest_run()) {
-    std::ranges::copy(Classifier(request.load).describe(), std::back_inserter(description));
-  }
-  print(render(description, request.format));
+  const bool has_model = !request.load.model.empty() || has_latest_run();
+  print(render(has_model ? Classifier(request.load).describe_with_machine() : describe_machine(request.load.runtime),
+               request.format));
   return kDone;
 }
 

@@ -25,6 +25,9 @@ struct Request {
   std::vector<std::string> inputs;
   int top_k = 0;  ///< 0 for the format's default.
   double min_confidence = 0;
+  std::string host = "127.0.0.1";
+  int port = 8000;
+  bool no_auth = false;
 };
 
 int run_train(const Request& request);
@@ -33,6 +36,7 @@ int run_predict(const Request& request);
 int run_audit(const Request& request);
 int run_export(const Request& request);
 int run_embed(const Request& request);
+int run_serve(const Request& request);
 int run_info(const Request& request);
 int run_cache(const Request& request);
 

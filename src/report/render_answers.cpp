@@ -125,6 +125,12 @@ std::string task_text(const Prediction& prediction, const AnswerForm& form) {
 
 }  // namespace
 
+int usual_top_k(const AnswerForm& form) {
+  constexpr int kInJson = 5;
+  if (!form.class_columns.empty() || form.task == TaskKind::multilabel) return std::numeric_limits<int>::max();
+  return form.format == Format::json ? kInJson : 1;
+}
+
 std::string render_answer_header(const AnswerForm& form) {
   if (form.format != Format::csv) return "";
   Cells titles = task_titles(form.task);

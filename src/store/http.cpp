@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/module.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
 
@@ -45,6 +46,8 @@ class Request {
       set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
       set(CURLOPT_XOAUTH2_BEARER, token.c_str());
     }
+    // An archive brings its own certificates, since the place that libcurl was built to look in is on another machine.
+    if (const fs::path own = library_folder() / "cacert.pem"; fs::exists(own)) set(CURLOPT_CAINFO, own.c_str());
     for (const auto* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
       if (const std::string bundle = environment(variable); !bundle.empty()) set(CURLOPT_CAINFO, bundle.c_str());
     }

@@ -47,7 +47,7 @@ fs::path from_latest_run(const std::string& name, const Log& log) {
 bool looks_like_a_path(const fs::path& model) {
   const fs::path extension = model.extension();
   return *model.begin() == kRunsFolder || fs::exists(*model.begin()) || extension == ".pt" || extension == ".pth" ||
-         extension == ".bin" || extension == ".safetensors";
+         extension == ".bin" || extension == ".safetensors" || extension == ".vit";
 }
 
 }  // namespace

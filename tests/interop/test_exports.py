@@ -3,7 +3,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from conftest import FAMILIES, Vit, make_photos
+from conftest import FAMILIES, Vit, make_photos, train_task
 from PIL import Image
 from safetensors import safe_open
 
@@ -50,14 +50,31 @@ def test_the_temperature_is_in_the_graph(vit: Vit) -> None:
 
 @pytest.mark.parametrize("task", ["multiclass", "multilabel", "regression"])
 def test_every_task_and_unfamiliar_pictures_agree(vit: Vit, task: str) -> None:
-    paths = make_photos(["10", "20", "40"], 80)
-    Path("list.csv").write_text("".join(f"{path},{path.parent.name}\n" for path in paths))
-    recall = [] if task == "regression" else ["--recall", "20=0.6"]
-    vit("train", "list.csv", "--task", task, "--pretrained", FAMILIES / "hf_dinov2_registers", *recall)
+    paths = train_task(vit, task)
     paths.append(Path("odd.png"))
     Image.new("RGB", (50, 50), (255, 0, 255)).save(paths[-1])
     assert {answer["unfamiliar"] for answer in vit("predict", *paths)} == {False, True}
     assert_onnx_agrees(vit, paths)
+
+
+def test_int8_is_small_and_close_in_onnx_runtime(vit: Vit) -> None:
+    paths = make_photos(["a", "b", "c"], 8)
+    vit("train", "photos", "--config", "tiny.yaml", "--set", "model.embed_dim=128", "--set", "model.depth=6")
+    for precision in ("fp32", "int8"):
+        vit("export", "--format", "onnx", "--out", f"{precision}.onnx", precision=precision)
+    onnx.checker.check_model("int8.onnx", full_check=True)
+    assert "MatMulInteger" in {node.op_type for node in onnx.load("int8.onnx").graph.node}
+    assert Path("int8.onnx").stat().st_size < 0.4 * Path("fp32.onnx").stat().st_size
+    exact, rounded = (predict_onnx.predict(Path(name), paths) for name in ("fp32.onnx", "int8.onnx"))
+    for one, other in zip(exact, rounded, strict=True):
+        assert other["outputs"] == pytest.approx(one["outputs"], abs=0.02)
+
+
+def test_the_safetensors_library_opens_a_compact_model(vit: Vit) -> None:
+    vit("export", "--ckpt", FAMILIES / "hf_vit", "--format", "compact", "--out", "model.vit", precision="int8")
+    with safe_open("model.vit", "np") as file:
+        names = file.keys()
+        assert {file.get_slice(name).get_dtype() for name in names} == {"I8", "BF16", "F32"}
 
 
 def test_the_safetensors_library_reads_the_weights_and_the_config(vit: Vit) -> None:

@@ -3,10 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import FAMILIES, Vit, make_photos
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-MARKUP = ['<img src=x onerror="alert(1)">', "a&b' {{ title }}", "汽车"]
+from conftest import CHROMIUM, FAMILIES, MARKUP, Vit, make_photos
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no Chromium")
 

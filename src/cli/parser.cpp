@@ -1,0 +1,353 @@
+#include "cli/parser.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <filesystem>
+#include <span>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "vit/text.h"
+
+namespace vit::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string single_quoted(std::string_view word) {
+  std::string text = "'";
+  for (const char c : word) text += c == '\'' ? "'\\''" : std::string(1, c);
+  return text + "'";
+}
+
+bool is_same_folder(const fs::path& one, const fs::path& other) {
+  return (fs::absolute(one) / "").lexically_normal() == (fs::absolute(other) / "").lexically_normal();
+}
+
+/// As a shell would need it typed.
+std::string command_line(std::span<char*> arguments) {
+  std::string line = "vit";
+  for (const std::string_view word : arguments.subspan(1)) {
+    const auto safe = [](unsigned char c) {
+      return std::isalnum(c) != 0 || std::string_view("-_./=:,@").contains(static_cast<char>(c));
+    };
+    const bool plain = !word.empty() && std::ranges::all_of(word, safe);
+    line += " " + (plain ? std::string(word) : single_quoted(word));
+  }
+  return line;
+}
+
+/// From `CLASS=P`. A class's name may have a `=` too.
+std::pair<std::string, double> class_and_share(const std::string& flag, const std::string& text) {
+  const size_t equals = text.rfind('=');
+  const std::string_view number = equals != std::string::npos ? std::string_view(text).substr(equals + 1) : "";
+  double share = -1;
+  const auto parsed = std::from_chars(number.begin(), number.end(), share);
+  if (parsed.ptr != number.end() || !(share >= 0) || share > 1)
+    throw UsageError(fmt::format("{} {}: expected a class and a number from 0 to 1, as in defect=0.9", flag, text));
+  return {text.substr(0, equals), share};
+}
+
+/// A closed standard stream would give its number to the next file that is opened, which the log would then land in.
+void prepare_descriptors() {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);  // Writing to it still fails.
+  }
+  rlimit files{};  // A list may name thousands of archives.
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+class Parser {
+ public:
+  explicit Parser(Program program) : program_(program == Program::whole ? "vit" : "vit-run") {
+    const bool is_whole = program == Program::whole;
+    app_.name(program_);
+    app_.description(is_whole ? "Trains, evaluates and runs Vision Transformer image classifiers."
+                              : "Runs the image classifiers that vit trains.");
+    app_.set_version_flag("--version", program_ + " " VIT_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer(fmt::format("`{} COMMAND --help` describes each command.", program_));
+    if (is_whole) {
+      add_train();
+      add_eval();
+    }
+    add_predict();
+    add_serve();
+    add_embed();
+    add_model_command("info", run_info, "Describe this machine's path and a model", "info --ckpt final.pt");
+    if (is_whole) {
+      add_audit();
+      add_export();
+      add_cache();
+    }
+  }
+
+  int run(std::span<char*> arguments) {
+    try {
+      app_.parse(static_cast<int>(arguments.size()), arguments.data());
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() == 0) return app_.exit(error);
+      if (app_.get_subcommands().empty() && arguments.size() > 1 && arguments[1][0] != '-') {
+        std::vector<std::string> names;
+        for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
+        throw UsageError(
+            fmt::format("unknown command `{}`; the nearest is `{}`", arguments[1], nearest(arguments[1], names)));
+      }
+      throw UsageError(fmt::format("{} (see --help)", error.what()));
+    }
+    if (chosen_ == nullptr) {
+      std::cerr << app_.help();
+      return kWrongUsage;
+    }
+    std::ranges::copy(flag_overrides_, std::back_inserter(request_.load.config.overrides));
+    request_.command_line = command_line(arguments);
+    set_quiet(quiet_);
+    request_.load.on_log = log_line;
+    if (!quiet_) request_.load.on_progress = make_progress_bar();
+    const int status = chosen_(request_);
+    flush_output();
+    return status;
+  }
+
+ private:
+  using Command = int (*)(const Request&);
+
+  CLI::App& add_command(const char* name, Command handler, const char* summary, const std::string& example) {
+    CLI::App& command = *app_.add_subcommand(name, summary);
+    command.callback([this, handler] { chosen_ = handler; })->footer(fmt::format("Example: {} {}", program_, example));
+    command.add_option("--config", request_.load.config.file, "A YAML file, or a bundled recipe's name");
+    command.add_option("--set", request_.load.config.overrides, "Change one setting; may be repeated")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    RuntimeOptions& runtime = request_.load.runtime;
+    command.option_defaults()->group("Machine and output");
+    command.add_option("--device", runtime.device, "auto, cpu, cuda or cuda:N");
+    command.add_option("--precision", runtime.precision, "auto, fp32, bf16, fp16 on a GPU, or int8 for inference");
+    command.add_option("--threads", runtime.threads, "By default, every CPU that the process may use")
+        ->check(CLI::Range(1, 1024).description(""));
+    add_output_flags(command);
+    command.option_defaults()->group("OPTIONS");
+    return command;
+  }
+
+  CLI::App& add_model_command(const char* name, Command handler, const char* summary, const std::string& example) {
+    CLI::App& command = add_command(name, handler, summary, example);
+    command
+        .add_option("--ckpt", request_.load.model, "A checkpoint, run folder, model folder or hub name [runs/latest]")
+        ->type_name("MODEL");
+    return command;
+  }
+
+  void add_inputs(CLI::App& command) {
+    command.add_option("INPUT", request_.inputs, "Images, folders, lists, or - for paths on standard input")
+        ->required();
+  }
+
+  static void add_shares(CLI::App& command, const char* flag, const char* help,
+                         const std::function<void(const std::map<std::string, double>&)>& use) {
+    const auto parse = [=](const std::vector<std::string>& texts) {
+      std::map<std::string, double> shares;
+      for (const std::string& text : texts) {
+        const auto [name, share] = class_and_share(flag, text);
+        shares[name] = share;
+      }
+      use(shares);
+    };
+    command.add_option_function<std::vector<std::string>>(flag, parse, help)
+        ->type_name("CLASS=P")
+        ->allow_extra_args(false);
+  }
+
+  void add_thresholds(CLI::App& command) {
+    add_shares(command, "--threshold", "Answer a class or a tag from this probability; may be repeated",
+               [this](const auto& thresholds) { request_.load.thresholds = thresholds; });
+  }
+
+  void add_report(CLI::App& command) {
+    command.add_option("--report", request_.report, "Also write a page with pictures")->type_name("FILE.html");
+  }
+
+  void add_no_cache(CLI::App& command) {
+    command.add_flag_callback(
+        "--no-cache", [this] { request_.load.runtime.use_cache = false; }, "Neither read nor write kept features");
+  }
+
+  void add_cache() {
+    CLI::App& cache = *app_.add_subcommand("cache", "Show the features that are kept between commands, or remove them");
+    cache.callback([this] { chosen_ = run_cache; })->footer("Example: vit cache --clear");
+    cache.add_flag("--clear", request_.clear, "Remove them all");
+    add_output_flags(cache);
+  }
+
+  void add_output_flags(CLI::App& command) {
+    command.add_flag_callback("--json", [this] { request_.format = Format::json; }, "Print the result as JSON");
+    command.add_flag("--quiet", quiet_, "Log only warnings");
+  }
+
+  CLI::Option* add_setting(CLI::App& command, const char* flag, const char* type, const std::string& key,
+                           const char* help) {
+    const auto assign = [this, key](const std::string& value) { flag_overrides_.push_back(key + "=" + value); };
+    return command.add_option_function<std::string>(flag, assign, fmt::format("{} ({})", help, key))->type_name(type);
+  }
+
+  void add_data(CLI::App& command) {
+    add_setting(command, "DATA", "", "data.path", "Class folders, train/ and val/, a list or an archive");
+    add_setting(command, "--eval-data", "DATA", "data.eval_path", "Evaluation images that are kept elsewhere");
+    add_setting(command, "--task", "TASK", "data.task",
+                "multiclass for one class, multilabel for tags, or regression for a number");
+  }
+
+  void add_min_confidence(CLI::App& command) {
+    command.add_option("--min-confidence", request_.min_confidence, "Give no label below this probability")
+        ->check(CLI::Range(0.0, 1.0));
+  }
+
+  void add_eval() {
+    CLI::App& eval =
+        add_model_command("eval", run_eval, "Score a model on labelled images", "eval photos/ --ckpt final.pt");
+    eval.add_option("DATA", request_.data, "Labelled images; by default the run's own evaluation split");
+    eval.add_option("--split", request_.split, "Which part of the data")
+        ->check(CLI::IsMember({"train", "val", "test"}));
+    add_thresholds(eval);
+    add_report(eval);
+  }
+
+  void add_predict() {
+    CLI::App& predict = add_model_command("predict", run_predict, "Give each image its class, its tags or its number",
+                                          "predict new-photos/ --csv > labels.csv");
+    add_inputs(predict);
+    predict.add_option("--top-k", request_.top_k, "Classes to show for each image [1; with --json, 5]")
+        ->check(CLI::Range(1, 1'000'000).description(""));
+    add_min_confidence(predict);
+    add_thresholds(predict);
+    predict
+        .add_flag_callback(
+            "--csv", [this] { request_.format = Format::csv; },
+            "Print a table: for classes, path,label,confidence,error")
+        ->excludes("--json", "--top-k");
+    predict.add_flag("--all-classes", request_.all_classes, "Add a column of probabilities for each class")
+        ->needs("--csv");
+    predict.add_option("--explain", request_.explain, "Write a heat map of each image's evidence there")
+        ->type_name("DIR");
+  }
+
+  void add_serve() {
+    CLI::App& serve = add_model_command("serve", run_serve, "Answer for pictures over HTTP", "serve --ckpt model.vit");
+    serve.add_option("--host", request_.host, "The address to listen on; any but this machine's own needs VIT_API_KEY")
+        ->capture_default_str();
+    serve.add_option("--port", request_.port, "0 takes a free one")
+        ->check(CLI::Range(0, 65535).description(""))
+        ->capture_default_str();
+    serve.add_flag("--no-auth", request_.no_auth, "Answer anyone who can reach --host, with no key");
+    add_min_confidence(serve);
+    add_thresholds(serve);
+  }
+
+  void add_audit() {
+    CLI::App& audit = add_command("audit", run_audit, "Find duplicates, wrong labels and unreadable files",
+                                  "audit photos/ --report audit.html");
+    add_data(audit);
+    add_setting(audit, "--pretrained", "MODEL", "model.pretrained", "The backbone that checks the labels");
+    add_report(audit);
+    add_no_cache(audit);
+  }
+
+  void add_embed() {
+    CLI::App& embed = add_model_command("embed", run_embed, "Write each image's features to a NumPy file",
+                                        "embed photos/ --ckpt facebook/dinov2-small --out features.npy");
+    add_inputs(embed);
+    add_no_cache(embed);
+    embed.add_option("--out", request_.out, "FILE.npy; the paths go to FILE.paths.txt")->required();
+  }
+
+  void add_export() {
+    CLI::App& exporter =
+        add_model_command("export", run_export, "Write a small model, or one for ONNX Runtime, timm or transformers",
+                          "export --format compact --precision int8 --out model.vit");
+    const std::map<std::string, ExportFormat> formats{{"compact", ExportFormat::compact},
+                                                      {"onnx", ExportFormat::onnx},
+                                                      {"safetensors", ExportFormat::safetensors},
+                                                      {"hf", ExportFormat::hf}};
+    const auto choose = [this, formats](const std::string& name) { request_.export_format = formats.at(name); };
+    exporter.add_option_function<std::string>("--format", choose)->check(CLI::IsMember(formats))->required();
+    exporter.add_option("--out", request_.out, "FILE.vit, FILE.onnx, FILE.safetensors, or a folder")
+        ->type_name("PATH")
+        ->required();
+    add_thresholds(exporter);
+  }
+
+  void add_train() {
+    CLI::App& train = add_command("train", run_train, "Train a classifier", "train photos/");
+    add_data(train);
+    add_setting(train, "--pretrained", "MODEL", "model.pretrained", "Weights to start from");
+    add_setting(train, "--epochs", "N", "train.epochs", "Passes over the data");
+    add_setting(train, "--batch-size", "N", "train.batch_size", "Images per step");
+    add_setting(train, "--lr", "X", "train.lr", "Peak learning rate");
+    add_setting(train, "--seed", "N", "train.seed", "Seed of all but the split");
+    add_setting(train, "--max-steps", "N", "train.max_steps", "End early, as finished");
+    add_setting(train, "--time-limit", "10m", "train.time_limit", "Fit the schedule to this time");
+    // A bare number would be seconds, which nobody means here.
+    const auto with_unit = [](const std::string& time) {
+      return time.ends_with('s') ? "" : "give a time with its unit, such as 4ms";
+    };
+    add_setting(train, "--max-latency", "4ms", "adapt.max_latency", "Time that one prediction may take here")
+        ->check(with_unit);
+    add_shares(train, "--recall", "Set a class's threshold to catch this share of it; may be repeated (train.recall)",
+               [this](const auto& recalls) {
+                 std::string entries;
+                 for (const auto& [name, share] : recalls) entries += fmt::format("{:?}: {}, ", name, share);
+                 flag_overrides_.push_back(fmt::format("train.recall={{{}}}", entries));
+               });
+    add_no_cache(train);
+    train.add_option("--out", request_.out, "The run folder [a new one under runs/]")->type_name("DIR");
+    train.add_flag("--alone", request_.alone, "Under mpirun or srun, do not join the other processes");
+    train.add_option("--resume", resume_folder_, "Continue DIR, --out, or the newest unfinished run")
+        ->expected(0, 1)
+        ->type_name("[DIR]");
+    train.callback([this, &train] {
+      chosen_ = run_train;
+      request_.resume = train.count("--resume") > 0;
+      if (resume_folder_.empty()) return;
+      if (!request_.out.empty() && !is_same_folder(request_.out, resume_folder_)) {
+        throw UsageError(fmt::format("--resume {} and --out {} name different folders; DATA goes before --resume",
+                                     resume_folder_, request_.out));
+      }
+      if (request_.out.empty() && !fs::exists(fs::path(resume_folder_) / "config.yaml"))
+        throw Error(resume_folder_ + ": there is no run there to resume");
+      request_.out = resume_folder_;
+    });
+  }
+
+  std::string program_;
+  CLI::App app_;
+  Request request_;
+  Command chosen_ = nullptr;
+  std::vector<std::string> flag_overrides_;
+  std::string resume_folder_;
+  bool quiet_ = false;
+};
+
+}  // namespace
+
+int run_program(Program program, std::span<char*> arguments) {
+  prepare_descriptors();
+  std::ios::sync_with_stdio(false);
+  // LLVM's OpenMP spins for 200 ms by default. On a busy machine, that takes the core from the thread being waited for.
+  setenv("KMP_BLOCKTIME", "200us", 0);
+  try {
+    return Parser(program).run(arguments);
+  } catch (const UsageError& error) {
+    return give_up(error.what(), kWrongUsage);
+  } catch (const std::exception& error) {
+    return give_up(error.what(), kFailed);
+  }
+}
+
+}  // namespace vit::cli
