@@ -141,6 +141,19 @@ void product(Kind kind, const Operand& a, const Operand& b, const Operand& c) {
        [&] { return make_product(describe(a), describe(b), {}, describe(c), kind == Kind::accumulate); });
 }
 
+/// Kept, because oneDNN takes longer to choose one than to pack a matrix in it, and a model has few shapes.
+const memory::desc& packed_layout(int64_t rows, int64_t cols, Type type) {
+  thread_local std::map<std::tuple<int64_t, int64_t, Type>, memory::desc> layouts;
+  memory::desc& layout = layouts[{rows, cols, type}];
+  if (!layout.is_zero()) return layout;
+  const SingleThreaded alone;
+  const auto any = memory::format_tag::any;
+  const dnnl::matmul::primitive_desc plan(engine(), {{kTypicalRows, rows}, data_type(type == Type::s8 ? Type::u8 : type), any},
+                                          {{rows, cols}, data_type(type), any},
+                                          {{kTypicalRows, cols}, memory::data_type::f32, any});
+  return layout = plan.weights_desc();
+}
+
 }  // namespace
 
 void multiply(const Operand& a, const Operand& b, const Operand& c) { product(Kind::product, a, b, c); }
@@ -161,12 +174,7 @@ void PackedMatrix::pack(const Operand& b, Type type) {
   }
   const Shape shape{b.rows(), b.cols(), 0, static_cast<int64_t>(type)};
   if (!layout_ || layout_->shape != shape) {
-    const SingleThreaded alone;
-    const auto any = memory::format_tag::any;
-    const dnnl::matmul::primitive_desc plan(
-        engine(), {{kTypicalRows, b.rows()}, data_type(type == Type::s8 ? Type::u8 : type), any},
-        {{b.rows(), b.cols()}, data_type(type), any}, {{kTypicalRows, b.cols()}, memory::data_type::f32, any});
-    layout_ = std::make_shared<Layout>(shape, plan.weights_desc());
+    layout_ = std::make_shared<Layout>(shape, packed_layout(b.rows(), b.cols(), type));
     memory_ = allocate(layout_->description.get_size());
   }
   call(Kind::pack, shape_of(b), shape, {}, {b.matrix.data, memory_.get()}, [&] {

@@ -86,8 +86,7 @@ PreparedWeights prepare(const Architecture& model, const ParameterArrays& weight
   prepared.products.resize(model.parameters.size());
   parallel_for(std::ssize(model.parameters), [&](int64_t id) {
     const Parameter& parameter = model.parameters[id];
-    const bool is_fresh = weights[id].type() == Array::Type::int8;  // Otherwise it may be a view of a file.
-    if (keeps_values(model, parameter)) prepared.values[id] = is_fresh ? in_fp32(id) : weights[id].clone();
+    if (keeps_values(model, parameter)) prepared.values[id] = in_fp32(id).clone();
     if (product_for(model, parameter) == Product::packed) prepared.products[id] = packed(in_fp32(id), compute);
     if (product_for(model, parameter) == Product::int8_if_accurate) prepared.products[id] = product(id);
   });

@@ -13,10 +13,17 @@ int64_t product(std::span<const int64_t> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
 }
 
+/// As a deleter, it holds an array's own elements, and so tells them from those that live elsewhere.
+template <class Element>
+struct Own {
+  std::vector<Element> values;
+  void operator()(const void* /*data*/) const {}
+};
+
 template <class Element>
 std::shared_ptr<const void> shared(std::vector<Element> values) {
-  const auto owner = std::make_shared<const std::vector<Element>>(std::move(values));
-  return {owner, owner->data()};
+  const void* data = values.data();
+  return {data, Own{std::move(values)}};
 }
 
 Array gathered(const Array& source, Array::Shape shape, const Array::Shape& strides, int64_t offset) {
@@ -93,6 +100,8 @@ Array Array::permuted(const std::vector<size_t>& axes) const {
 }
 
 Array Array::clone() const {
+  if (std::get_deleter<Own<float>>(data_) != nullptr) return *this;
+
   if (type_ == Type::int64) return Array({integers().begin(), integers().end()}).reshaped(shape_);
   return {shape_, std::vector(floats().begin(), floats().end())};
 }

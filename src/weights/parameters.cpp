@@ -4,6 +4,13 @@
 #include "base/text.h"
 
 namespace vit {
+namespace {
+
+bool is_levels_of(const Parameter& parameter, const Array& array) {
+  return parameter.is_bulky() && array.type() == Array::Type::int8;
+}
+
+}  // namespace
 
 ParameterArrays::ParameterArrays(const Architecture& model, const Arrays& weights) {
   std::map<std::string, std::vector<std::string>> faults;
@@ -15,7 +22,7 @@ ParameterArrays::ParameterArrays(const Architecture& model, const Arrays& weight
     } else if (found.mapped().shape() != parameter.shape) {
       faults["wrong shape"].push_back(
           fmt::format("{} is {}, not {}", parameter.name, found.mapped().shape(), parameter.shape));
-    } else if (found.mapped().type() != Array::Type::float32) {
+    } else if (found.mapped().type() != Array::Type::float32 && !is_levels_of(parameter, found.mapped())) {
       faults["integers"].push_back(parameter.name);
     } else {
       arrays_.push_back(found.mapped());

@@ -53,7 +53,9 @@ kernels::Matrix matrix_of(const Array& array) {
 }
 
 kernels::StoredWeight stored_weight(const Array& weight, const Quantization& quantization) {
-  return {matrix_of(weight), is_levels(weight) ? quantization.steps.data() : nullptr};
+  if (!is_levels(weight)) return {matrix_of(weight)};
+  if (quantization.steps.empty()) fail("its weights were made int8 by another program; give the model as it was before");
+  return {matrix_of(weight), quantization.steps.data()};
 }
 
 bool holds_levels(const Arrays& weights) { return std::ranges::any_of(weights | std::views::values, is_levels); }
@@ -76,13 +78,13 @@ void round_to_levels(Arrays& weights, Quantizations& quantizations) {
 
 Array widened(const Array& weight, const Quantization& quantization) {
   if (!is_levels(weight)) return weight;
-  const kernels::Matrix levels = matrix_of(weight);
+  const auto [levels, steps] = stored_weight(weight, quantization);
   const float* factors = quantization.smoothing.factors.data();
   std::vector<float> values(weight.size());
   for (int64_t row = 0; row < levels.rows; ++row) {
     const int8_t* from = levels.row<int8_t>(row);
     float* to = &values[row * levels.cols];
-    const float step = quantization.steps[row];
+    const float step = steps[row];
 #pragma omp simd
     for (int64_t i = 0; i < levels.cols; ++i) to[i] = static_cast<float>(from[i]) * step / factors[i];
   }
