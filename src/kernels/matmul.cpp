@@ -148,9 +148,9 @@ const memory::desc& packed_layout(int64_t rows, int64_t cols, Type type) {
   if (!layout.is_zero()) return layout;
   const SingleThreaded alone;
   const auto any = memory::format_tag::any;
-  const dnnl::matmul::primitive_desc plan(engine(), {{kTypicalRows, rows}, data_type(type == Type::s8 ? Type::u8 : type), any},
-                                          {{rows, cols}, data_type(type), any},
-                                          {{kTypicalRows, cols}, memory::data_type::f32, any});
+  const dnnl::matmul::primitive_desc plan(
+      engine(), {{kTypicalRows, rows}, data_type(type == Type::s8 ? Type::u8 : type), any},
+      {{rows, cols}, data_type(type), any}, {{kTypicalRows, cols}, memory::data_type::f32, any});
   return layout = plan.weights_desc();
 }
 

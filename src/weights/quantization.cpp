@@ -54,7 +54,8 @@ kernels::Matrix matrix_of(const Array& array) {
 
 kernels::StoredWeight stored_weight(const Array& weight, const Quantization& quantization) {
   if (!is_levels(weight)) return {matrix_of(weight)};
-  if (quantization.steps.empty()) fail("its weights were made int8 by another program; give the model as it was before");
+  if (quantization.steps.empty())
+    fail("its weights were made int8 by another program; give the model as it was before");
   return {matrix_of(weight), quantization.steps.data()};
 }
 
