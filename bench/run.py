@@ -10,6 +10,7 @@ import deployment
 import honesty
 import inference
 import insight
+import labelling
 import machines
 import recipe
 import scale
@@ -48,6 +49,8 @@ SECTIONS = {
     "task_exports": deployment.task_exports,
     "families": deployment.families,
     "library": deployment.library,
+    "questions": labelling.questions,
+    "page": labelling.page,
     "small": serving.small,
     "serve": serving.serve,
     "wheel": serving.wheel,

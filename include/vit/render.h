@@ -3,6 +3,7 @@
 #include "vit/audit.h"
 #include "vit/embedding_file.h"
 #include "vit/results.h"
+#include "vit/sorting.h"
 
 // Results as the commands print them, in whole lines. Only predictions have a CSV form; the others give their text.
 
@@ -29,6 +30,10 @@ struct AnswerForm {
 /// How many classes such an answer shows unless it is asked for another number. It may be more than there are.
 VIT_API int usual_top_k(const AnswerForm& form);
 
+struct ToLabel {
+  std::vector<std::string> paths;
+};
+
 struct Exported {
   std::string path;
 };
@@ -42,6 +47,8 @@ VIT_API std::string render(const Answer& answer, const AnswerForm& form);
 
 /// `report` is the page that the audit wrote, if any.
 VIT_API std::string render(const Audit& audit, const std::string& report, Format format);
+VIT_API std::string render(const Placement& placement, Format format);
+VIT_API std::string render(const ToLabel& photos, Format format);
 VIT_API std::string render(const Exported& exported, Format format);
 VIT_API std::string render(const EmbeddingSummary& summary, Format format);
 VIT_API std::string render(const Description& description, Format format);

@@ -279,16 +279,10 @@ std::vector<std::string> Classifier::find_images(const std::string& path) const 
   return guarded([&] {
     const std::scoped_lock lock(state_->mutex);
     state_->sources.forget_stale();
-    auto files = state_->sources.list(path);
+    const auto files = images_in(path, state_->asked.settings.data, state_->sources, state_->context.log);
     if (!files) return std::vector{path};
-    const std::string root = path.substr(0, path.find_last_not_of('/') + 1);
-    std::erase_if(*files,
-                  [&](const Source& file) { return is_excluded(file.path, root, state_->asked.settings.data); });
-    leave_out_raw_files(*files, path, state_->context.log);
     std::vector<std::string> images;
-    for (const Source& file : *files) {
-      if (file.is_image()) images.push_back(file.path);
-    }
+    for (const Source& file : *files) images.push_back(file.path);
     return images;
   });
 }
@@ -302,9 +296,7 @@ std::vector<Input> Classifier::find_inputs(const std::string& path) const {
       for (const std::string& image : find_images(path)) inputs.push_back({image, image});
       return inputs;
     }
-    const DataSettings& settings = state_->asked.settings.data;
-    ImageIndex index = images_around(list.path, settings, sources);
-    const LocatedList located = read_list(list, settings, ListUse::paths, sources, index);
+    const LocatedList located = read_paths(list, state_->asked.settings.data, sources);
     for (size_t i = 0; i < located.rows.size(); ++i) inputs.push_back({located.files[i].path, located.rows[i].path});
     return inputs;
   });

@@ -9,7 +9,9 @@
 #include <thread>
 
 #include "cli/inputs.h"
+#include "cli/shell.h"
 #include "cli/terminal.h"
+#include "serve/label_site.h"
 #include "serve/serve.h"
 #include "vit/cache.h"
 #include "vit/text.h"
@@ -20,6 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int kUsualPort = 8000;
 constexpr std::chrono::seconds kTimeToFailAlike{3};
 
 std::atomic<int> received_signal = 0;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
@@ -58,6 +61,29 @@ void warn_if_unreadable(const std::string& path, const std::string& error, int& 
   if (error.empty()) return;
   log_line(LogLevel::warning, printable(fmt::format("cannot read {}: {}", path, error)));
   status = kSomeUnreadable;
+}
+
+void print_address(const std::string& address) {
+  print(address + "\n");
+  flush_output();
+}
+
+std::vector<std::string> commands_after_labelling(const Request& request, bool has_tags) {
+  return {fmt::format("vit train {}{}", shell_word(request.labels), has_tags ? " --task multilabel" : ""),
+          fmt::format("vit sort {} --out sorted", shell_word(request.data))};
+}
+
+void print_next_to_label(const LabelOptions& options, const Request& request) {
+  Labelling labelling(options);
+  const int64_t photos = labelling.status().photos;
+  const auto report = [&](int64_t done) {
+    if (options.on_progress) options.on_progress({"Looking at the photos", done, photos});
+  };
+  while (labelling.look_further()) report(options.on_progress ? labelling.status().looked_at : 0);
+  report(photos);
+  std::vector<std::string> paths;
+  for (const Card& card : labelling.cards(labelling.next(request.next))) paths.push_back(card.path);
+  print(render(ToLabel{paths}, request.format));
 }
 
 }  // namespace
@@ -169,13 +195,60 @@ int run_serve(const Request& request) {
   const char* key = std::getenv("VIT_API_KEY");
   serve::serve({.load = request.load,
                 .access = {request.host, key != nullptr ? key : "", request.no_auth},
-                .port = request.port,
+                .port = request.port.value_or(kUsualPort),
                 .min_confidence = request.min_confidence,
-                .on_ready = [](const std::string& address) {
-                  print(address + "\n");
-                  flush_output();
-                }});
+                .on_ready = print_address});
   return kDone;
+}
+
+int run_label(const Request& request) {
+  const LoadOptions& load = request.load;
+  const LabelOptions options{load.config,  request.labels,   request.classes, request.unlabelled,
+                             load.runtime, load.on_progress, log_line};
+  if (request.next > 0) {
+    print_next_to_label(options, request);
+    return kDone;
+  }
+  const auto commands = [&](bool has_tags) { return commands_after_labelling(request, has_tags); };
+  const auto on_ready = [](const std::string& address) {
+    print_address(address);
+    log_line(LogLevel::info, "Open that address in a browser. Answers are saved as you give them; Ctrl-C ends this");
+  };
+  const LabellingStatus status = serve::serve_labelling({options, request.port.value_or(0), commands, on_ready});
+  if (!fs::exists(request.labels)) return kDone;
+  log_line(LogLevel::info, fmt::format("\n{} of {} photos are labelled. Next:", status.labelled, status.photos));
+  for (const std::string& command : commands(status.has_tags)) log_line(LogLevel::info, printable("  " + command));
+  return kDone;
+}
+
+int run_sort(const Request& request) {
+  int status = kDone;
+  const auto tell = [&](const std::vector<Placement>& placements) {
+    for (const Placement& placement : placements) {
+      print(render(placement, request.format));
+      if (placement.error.empty()) continue;
+      log_line(LogLevel::warning, printable(fmt::format("{} stays where it is: {}", placement.from, placement.error)));
+      status = kSomeUnreadable;
+    }
+  };
+  if (request.undo) {
+    tell(undo_moves(request.out, request.dry_run));
+    return status;
+  }
+  if (request.inputs.empty()) throw UsageError("give the photos to sort (see --help)");
+  if (request.load.model.empty()) refuse_a_model_as_input(request.inputs[0]);
+  const Classifier classifier(request.load);
+  SortedFolder folder({request.out, request.inputs, request.transfer, request.min_confidence, request.dry_run},
+                      classifier);
+  const auto sort = [&](const Portion& portion) {
+    const auto predictions = classifier.predict_batch(pictures_at(portion.paths));
+    for (size_t i = 0; i < predictions.size(); ++i) tell(folder.add(portion.paths[i], predictions[i]));
+    flush_output();
+  };
+  for_each_portion(classifier, request.inputs, sort, [&](const std::string& input, const std::string& cause) {
+    tell({{.from = input, .error = cause}});
+  });
+  return status;
 }
 
 int run_cache(const Request& request) {

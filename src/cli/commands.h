@@ -2,6 +2,7 @@
 
 #include "vit/classifier.h"
 #include "vit/render.h"
+#include "vit/sorting.h"
 
 namespace vit::cli {
 
@@ -26,8 +27,15 @@ struct Request {
   int top_k = 0;  ///< 0 for the format's default.
   double min_confidence = 0;
   std::string host = "127.0.0.1";
-  int port = 8000;
+  std::optional<int> port;
   bool no_auth = false;
+  std::string labels = "labels.csv";
+  std::vector<std::string> classes;
+  bool unlabelled = false;
+  int next = 0;
+  Transfer transfer = Transfer::copy;
+  bool dry_run = false;
+  bool undo = false;
 };
 
 int run_train(const Request& request);
@@ -37,6 +45,8 @@ int run_audit(const Request& request);
 int run_export(const Request& request);
 int run_embed(const Request& request);
 int run_serve(const Request& request);
+int run_label(const Request& request);
+int run_sort(const Request& request);
 int run_info(const Request& request);
 int run_cache(const Request& request);
 

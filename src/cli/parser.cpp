@@ -11,6 +11,7 @@
 #include <span>
 
 #include "cli/commands.h"
+#include "cli/shell.h"
 #include "cli/terminal.h"
 #include "vit/text.h"
 
@@ -19,26 +20,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string single_quoted(std::string_view word) {
-  std::string text = "'";
-  for (const char c : word) text += c == '\'' ? "'\\''" : std::string(1, c);
-  return text + "'";
-}
-
 bool is_same_folder(const fs::path& one, const fs::path& other) {
   return (fs::absolute(one) / "").lexically_normal() == (fs::absolute(other) / "").lexically_normal();
 }
 
-/// As a shell would need it typed.
 std::string command_line(std::span<char*> arguments) {
   std::string line = "vit";
-  for (const std::string_view word : arguments.subspan(1)) {
-    const auto safe = [](unsigned char c) {
-      return std::isalnum(c) != 0 || std::string_view("-_./=:,@").contains(static_cast<char>(c));
-    };
-    const bool plain = !word.empty() && std::ranges::all_of(word, safe);
-    line += " " + (plain ? std::string(word) : single_quoted(word));
-  }
+  for (const char* word : arguments.subspan(1)) line += " " + shell_word(word);
   return line;
 }
 
@@ -75,6 +63,7 @@ class Parser {
     app_.require_subcommand(0, 1);
     app_.footer(fmt::format("`{} COMMAND --help` describes each command.", program_));
     if (is_whole) {
+      add_label();
       add_train();
       add_eval();
     }
@@ -83,6 +72,7 @@ class Parser {
     add_embed();
     add_model_command("info", run_info, "Describe this machine's path and a model", "info --ckpt final.pt");
     if (is_whole) {
+      add_sort();
       add_audit();
       add_export();
       add_cache();
@@ -145,8 +135,8 @@ class Parser {
     return command;
   }
 
-  void add_inputs(CLI::App& command) {
-    command.add_option("INPUT", request_.inputs, "Images, folders, lists, or - for paths on standard input")
+  CLI::Option* add_inputs(CLI::App& command) {
+    return command.add_option("INPUT", request_.inputs, "Images, folders, lists, or - for paths on standard input")
         ->required();
   }
 
@@ -242,12 +232,53 @@ class Parser {
     CLI::App& serve = add_model_command("serve", run_serve, "Answer for pictures over HTTP", "serve --ckpt model.vit");
     serve.add_option("--host", request_.host, "The address to listen on; any but this machine's own needs VIT_API_KEY")
         ->capture_default_str();
-    serve.add_option("--port", request_.port, "0 takes a free one")
-        ->check(CLI::Range(0, 65535).description(""))
-        ->capture_default_str();
+    add_port(serve, "0 takes a free one [8000]");
     serve.add_flag("--no-auth", request_.no_auth, "Answer anyone who can reach --host, with no key");
     add_min_confidence(serve);
     add_thresholds(serve);
+  }
+
+  void add_port(CLI::App& command, const char* help) {
+    command.add_option("--port", request_.port, help)->check(CLI::Range(0, 65535).description(""))->type_name("N");
+  }
+
+  void add_label() {
+    CLI::App& label =
+        add_command("label", run_label, "Label photos, or review their labels, in a browser", "label photos/");
+    add_setting(label, "PHOTOS", "", "data.path", "A folder, an archive or a list")
+        ->required()
+        ->each([this](const std::string& path) { request_.data = path; });
+    label.add_option("--labels", request_.labels, "The list that keeps the answers")
+        ->capture_default_str()
+        ->type_name("FILE.csv");
+    label.add_option("--classes", request_.classes, "Names to offer from the start")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("A,B,…");
+    label.add_flag("--unlabelled", request_.unlabelled, "The photos' folders are not their classes");
+    add_port(label, "By default a free one");
+    label.add_option("--next", request_.next, "Serve no page, and print the paths most worth labelling next")
+        ->check(CLI::Range(1, 10'000).description(""))
+        ->type_name("N")
+        ->excludes("--port");
+    add_setting(label, "--pretrained", "MODEL", "model.pretrained", "The backbone that compares the photos");
+    add_no_cache(label);
+  }
+
+  void add_sort() {
+    CLI::App& sort = add_model_command("sort", run_sort, "Put photos into a folder for each class",
+                                       "sort new-photos/ --out sorted/");
+    add_inputs(sort)->required(false);
+    sort.add_option("--out", request_.out, "Where the class folders go")->type_name("DIR")->required();
+    add_min_confidence(sort);
+    add_thresholds(sort);
+    sort.add_flag_callback("--link", [this] { request_.transfer = Transfer::link; }, "Make links, not copies");
+    sort.add_flag_callback(
+            "--move", [this] { request_.transfer = Transfer::move; }, "Move the photos themselves")
+        ->excludes("--link");
+    sort.add_flag("--dry-run", request_.dry_run, "Only say what would be done");
+    sort.add_flag("--undo", request_.undo, "Put what was moved into --out back where it came from")
+        ->excludes("INPUT", "--link", "--ckpt");
   }
 
   void add_audit() {

@@ -71,6 +71,30 @@ std::optional<LocatedList> glance_at_list(const Source& list, const DataSettings
   return result;
 }
 
+std::optional<std::vector<Source>> images_in(const std::string& path, const DataSettings& settings, Sources& sources,
+                                             const Log& log) {
+  auto files = sources.list(path);
+  if (!files) return std::nullopt;
+  const std::string root = path.substr(0, path.find_last_not_of('/') + 1);
+  std::erase_if(*files, [&](const Source& file) { return is_excluded(file.path, root, settings); });
+  leave_out_raw_files(*files, path, log);
+  std::erase_if(*files, [](const Source& file) { return !file.is_image(); });
+  return files;
+}
+
+LocatedList read_paths(const Source& list, const DataSettings& settings, Sources& sources) {
+  ImageIndex index = images_around(list.path, settings, sources);
+  return read_list(list, settings, ListUse::paths, sources, index);
+}
+
+std::vector<Source> find_photos(const DataSettings& settings, const Log& log) {
+  Sources sources(settings.encoding, log);
+  if (auto images = images_in(settings.path, settings, sources, log)) return *std::move(images);
+  const Source list = sources.find(settings.path);
+  if (!list.exists()) fail("{}: no such file or folder", settings.path);
+  return read_paths(list, settings, sources).files;
+}
+
 bool is_excluded(const std::string& path, std::string_view root, const DataSettings& settings) {
   if (settings.exclude.empty()) return false;
   const std::string below = path.substr(is_below(path, root) ? root.size() + 1 : 0);

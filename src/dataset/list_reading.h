@@ -20,6 +20,16 @@ LocatedList read_list(const Source& list, const DataSettings& settings, ListUse 
 std::optional<LocatedList> glance_at_list(const Source& list, const DataSettings& settings, Sources& sources,
                                           ImageIndex& index);
 
+/// The images in a folder or an archive, in sorted order. Nothing if `path` is neither.
+std::optional<std::vector<Source>> images_in(const std::string& path, const DataSettings& settings, Sources& sources,
+                                             const Log& log);
+
+/// The files that a list's rows mean, whatever labels it has.
+LocatedList read_paths(const Source& list, const DataSettings& settings, Sources& sources);
+
+/// Those of `settings.path`, whichever of the three it is.
+std::vector<Source> find_photos(const DataSettings& settings, const Log& log);
+
 /// Whether `data.exclude` has a pattern for the file's name, one of its folders, or its path below `root`.
 bool is_excluded(const std::string& path, std::string_view root, const DataSettings& settings);
 

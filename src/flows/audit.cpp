@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "dataset/dataset.h"
+#include "dataset/list_reading.h"
 #include "dataset/reading.h"
 #include "flows/candidate.h"
 #include "flows/plan.h"
@@ -30,11 +31,11 @@ class Auditor {
   }
 
   AuditFindings run() {
-    find_images();
+    const bool has_labels = find_images();
     PixelReading& reading = config_.settings.preprocess.reading;
     result_.reading = reading = plan_reading(reading, samples_, context_->log);
     // A model that cannot be had is better known before all the images are read.
-    const auto backbone = open_backbone();
+    const auto backbone = has_labels ? open_backbone() : nullptr;
     read_images(backbone.get());
     list_duplicates();
     list_tiny_classes();
@@ -44,7 +45,21 @@ class Auditor {
   }
 
  private:
-  void find_images() {
+  /// Returns whether they have labels.
+  bool find_images() {
+    try {
+      find_labelled_images();
+      return true;
+    } catch (const Unlabelled& reason) {
+      context_->log.info("Checking the files alone, since there are no labels. {}", reason.what());
+    }
+    task_ = make_task(TaskKind::multiclass, {});
+    samples_.clear();
+    for (const Source& photo : find_photos(config_.settings.data, context_->log)) samples_.push_back({photo});
+    return false;
+  }
+
+  void find_labelled_images() {
     DataSettings& settings = config_.settings.data;
     Dataset dataset(settings.path, settings, configured_classes(settings).spellings(), context_->log);
     Part train = dataset.training_part();
@@ -96,7 +111,7 @@ class Auditor {
 
   /// Keeps the sample for the page, and returns its path.
   std::string named(Sample sample) {
-    sample.label = task_->label_of(sample);
+    if (!sample.target.empty()) sample.label = task_->label_of(sample);
     return result_.samples.emplace(sample.source.path, sample).first->first;
   }
 

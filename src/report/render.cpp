@@ -56,8 +56,9 @@ std::string plain_text(const Json& value) {
 
 std::string render(const Audit& audit, const std::string& report, Format format) {
   if (format == Format::json) return json_line(audit_json(audit));
-  std::string text = audit.task == TaskKind::multiclass ? line("{} images in {} classes", audit.images, audit.classes)
-                                                        : line("{} images", audit.images);
+  std::string text = audit.task == TaskKind::multiclass && audit.classes > 0
+                         ? line("{} images in {} classes", audit.images, audit.classes)
+                         : line("{} images", audit.images);
   text += findings_text("Unreadable files", audit.unreadable,
                         [](const UnreadableFile& file) { return file.path + ": " + file.error; });
   text += findings_text("Sets of duplicates", audit.duplicates,
@@ -69,12 +70,27 @@ std::string render(const Audit& audit, const std::string& report, Format format)
                          percent(item.confidence));
     });
   }
-  if (audit.task != TaskKind::regression)
+  if (audit.task != TaskKind::regression && audit.classes > 0)
     text += findings_text("Tiny classes", audit.tiny_classes, [](const ClassSize& size) {
       return fmt::format("{}: {} to train on", size.label, size.images);
     });
   return text + line("\n{}", report.empty() ? "--report audit.html shows the pictures"
                                             : "The pictures are in " + printable(report));
+}
+
+std::string render(const Placement& placement, Format format) {
+  const auto& [from, to, was_there, error] = placement;
+  if (format == Format::json)
+    return json_line(error.empty() ? Json{{"path", from}, {"to", to}, {"was_there", was_there}}
+                                   : Json{{"path", from}, {"error", error}});
+  return error.empty() ? line("{}\t{}{}", printable(from), printable(to), was_there ? "\t(already there)" : "") : "";
+}
+
+std::string render(const ToLabel& photos, Format format) {
+  if (format == Format::json) return json_line({{"paths", photos.paths}});
+  std::string text;
+  for (const std::string& path : photos.paths) text += line("{}", printable(path));
+  return text;
 }
 
 std::string render(const Exported& exported, Format format) {

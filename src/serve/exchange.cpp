@@ -18,6 +18,15 @@ const unsigned char* readable(std::string_view bytes) { return reinterpret_cast<
 
 Reply json_reply(const Json& value) { return {value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"}; }
 
+Reply page_reply(const char* html) {
+  constexpr auto kPolicy =
+      "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self' blob: data:; "
+      "style-src 'unsafe-inline'; frame-ancestors 'none'";
+  return {html, "text/html; charset=utf-8", {{"Content-Security-Policy", kPolicy}}};
+}
+
+Reply script_reply(const char* script) { return {script, "text/javascript; charset=utf-8"}; }
+
 Json parse_object(std::string_view text) {
   size_t parts = 0;
   const auto bounded = [&](int depth, Json::parse_event_t, const Json&) {

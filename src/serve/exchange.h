@@ -49,6 +49,9 @@ struct Reply {
 };
 
 Reply json_reply(const Json& value);
+/// A page that can load nothing from elsewhere, and run only scripts that are served apart from it.
+Reply page_reply(const char* html);
+Reply script_reply(const char* script);
 
 /// Refuses what is no JSON object, or is of a shape that no request has.
 Json parse_object(std::string_view text);

@@ -14,14 +14,11 @@ constexpr auto kPage =
 constexpr auto kScript =
 #include "page.js.inc"
     ;
-constexpr auto kPagePolicy =
-    "default-src 'none'; script-src 'self'; connect-src 'self'; img-src blob: data:; style-src 'unsafe-inline'; "
-    "frame-ancestors 'none'";
 
 /// What tells nothing of the model: the page, which asks for the key, and what probes ask for, since they have none.
 std::optional<Reply> open_reply(const std::string& path) {
-  if (path == "/") return Reply{kPage, "text/html; charset=utf-8", {{"Content-Security-Policy", kPagePolicy}}};
-  if (path == "/page.js") return Reply{kScript, "text/javascript; charset=utf-8"};
+  if (path == "/") return page_reply(kPage);
+  if (path == "/page.js") return script_reply(kScript);
   if (path == "/health" || path == "/v2/health/ready") return json_reply({{"ready", true}});
   if (path == "/v2/health/live") return json_reply({{"live", true}});
   return std::nullopt;

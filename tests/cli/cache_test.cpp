@@ -30,6 +30,7 @@ class KeptFeatures : public InTempFolder {
 };
 
 TEST_F(KeptFeatures, MorePhotosAndANewClassGiveTheModelThatNoCacheGives) {
+  sleep(3);  // Younger files are not yet remembered by their times, so the second run might add them.
   vit_ok(train("--out first"));
   const int64_t first = kept_bytes();
   vit_ok(train("--out repeated"));

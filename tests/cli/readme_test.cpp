@@ -27,7 +27,8 @@ TEST_F(Readme, EveryCommandRunsAsTyped) {
 
 TEST(Help, EveryCommandHasAnExample) {
   EXPECT_EQ(vit_ok("--version").out, "vit " VIT_VERSION "\n");
-  for (const auto* command : {"train", "eval", "predict", "audit", "embed", "export", "info"}) {
+  for (const auto* command :
+       {"train", "eval", "predict", "audit", "embed", "export", "info", "serve", "label", "sort"}) {
     EXPECT_THAT(vit_ok(fmt::format("{} --help", command)).out, HasSubstr(fmt::format("Example: vit {}", command)));
     EXPECT_THAT(read_file(source_file("docs/commands.md")), HasSubstr(fmt::format("## {}", command)));
   }

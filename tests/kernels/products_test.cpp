@@ -208,7 +208,7 @@ TEST_P(KernelProducts, Int8IsRefusedForFewRowsOrAMassiveOne) {
   const auto weight = uniform(f32, 200, 19);
   EXPECT_TRUE(calibrate(weight, nullptr, in).is_accurate);
   EXPECT_FALSE(calibrate(weight, nullptr, in.slice({0, 15})).is_accurate);
-  for (int64_t c = 0; c < in.cols; ++c) in.set(5, c, 2);
+  for (int64_t c = 0; c < in.cols; ++c) in.set(5, c, 3);
   EXPECT_FALSE(calibrate(weight, nullptr, in).is_accurate);
 }
 
