@@ -82,11 +82,14 @@ class Classifier:
         if result.error:
             return Prediction(error=result.error)
         label, confidence = result.top[0] if self.task == "multiclass" else (None, None)
+        top: dict[str, float] = {}
+        for name, probability in result.top:
+            top.setdefault(name, probability)  # ImageNet has two classes called crane.
         return Prediction(
             label=label,
             confidence=confidence,
             labels=[tag for tag, _ in result.tags] if self.task == "multilabel" else None,
-            top=dict(result.top) or None,
+            top=top or None,
             value=result.value,
             interval=result.interval,
             unfamiliar=None if result.unfamiliarity is None else result.is_unfamiliar,

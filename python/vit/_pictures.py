@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 
 class HasPixels(Protocol):
@@ -13,7 +13,7 @@ class HasPixels(Protocol):
     def __array_interface__(self) -> Any: ...
 
 
-Picture = str | os.PathLike[str] | bytes | bytearray | HasPixels
+Picture = str | os.PathLike[str] | bytes | bytearray | BinaryIO | HasPixels
 
 
 def native_picture(picture: Picture) -> object:
@@ -25,7 +25,11 @@ def native_picture(picture: Picture) -> object:
         return from_pillow(picture)
     if hasattr(picture, "__array__"):
         return from_array(picture)
-    raise TypeError(f"a picture is a path, bytes, a Pillow image or an array, not {type(picture).__name__}")
+    if hasattr(picture, "read"):
+        return bytes(picture.read())
+    raise TypeError(
+        f"a picture is a path, bytes, an open file, a Pillow image or an array, not {type(picture).__name__}"
+    )
 
 
 def from_pillow(image: Any) -> object:
@@ -49,6 +53,6 @@ def from_array(picture: Any) -> object:
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,)):
         raise ValueError(
             "an array must be uint8, and height x width x 3 in RGB, or height x width;"
-            f" this is {array.dtype} {array.shape}. Give several pictures as a list"
+            f" this is {array.dtype} {array.shape}"
         )
     return np.ascontiguousarray(np.broadcast_to(np.atleast_3d(array), (*array.shape[:2], 3)))

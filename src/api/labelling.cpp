@@ -12,6 +12,7 @@
 #include "image/encode.h"
 #include "label/adviser.h"
 #include "label/pile.h"
+#include "label/real_path.h"
 #include "store/locate.h"
 #include "vit/classifier.h"
 #include "weights/model_file.h"
@@ -32,6 +33,13 @@ DataSettings data_of(const LabelOptions& options) {
   DataSettings data = read_config(with_recipe(options.config)).settings.data;
   if (data.path.empty()) fail<UsageError>("give the photos to label");
   data.path = absolute_path(expand_home(data.path));
+  std::error_code missing;
+  if (fs::equivalent(data.path, expand_home(options.labels), missing)) {
+    fail<UsageError>(
+        "{0} cannot be both the photos and the list to write. To go on labelling, give the photos' folder; to review "
+        "it, add --labels NEW.csv",
+        options.labels);
+  }
   return data;
 }
 
@@ -59,6 +67,15 @@ Tags tidied(const std::vector<std::string>& names) {
   return classes;
 }
 
+/// Training refuses classes that differ only in case.
+Tags spelled_as(const Tags& classes, Tags tags) {
+  for (std::string& tag : tags) {
+    const auto known = std::ranges::find(classes, lowercase(tag), lowercase);
+    if (known != classes.end() && !std::ranges::contains(classes, tag)) tag = *known;
+  }
+  return tags_in(text_of(tags));
+}
+
 }  // namespace
 
 struct Labelling::State {
@@ -71,6 +88,9 @@ struct Labelling::State {
         backbone(open_backbone(options)),
         raw(std::ssize(pile.photos), backbone.feature_count()) {
     for (const Source& photo : pile.photos) index.emplace(photo.path, std::ssize(index));
+    const auto is_stranger = [&](const auto& row) { return !index.contains(row.first); };
+    if (const auto strangers = std::ranges::count_if(list.rows(), is_stranger); strangers > 0)
+      log.warn("{} rows of {} are for none of these photos, and stay as they are", strangers, options.labels);
   }
 
   template <class Work>
@@ -112,6 +132,7 @@ struct Labelling::State {
       features.normalize();
     }
     if (!adviser) adviser.emplace(features, answered(), first_classes);
+    first_classes = adviser->classes();  // Their order gives them their keys, so it must not change.
     return *adviser;
   }
 
@@ -197,7 +218,7 @@ std::vector<Card> Labelling::cards(const std::vector<int64_t>& photos) const {
 }
 
 std::optional<int64_t> Labelling::photo_at(const std::string& path) const {
-  const auto found = state_->index.find(absolute_path(path));
+  const auto found = state_->index.find(real_path(path));
   return found != state_->index.end() ? std::optional(found->second) : std::nullopt;
 }
 
@@ -243,8 +264,11 @@ void Labelling::answer(const std::vector<LabelAnswer>& answers) {
     LabelList::Change change;
     for (const auto& [answer, card] : std::views::zip(answers, cards)) {
       const LabelRow* before = state_->row_of(answer.photo);
+      const Tags label = spelled_as(state_->first_classes, tags_in(answer.label));
+      const auto is_known = [&](const std::string& name) { return std::ranges::contains(state_->first_classes, name); };
+      const Tags foreseen = std::ranges::all_of(label, is_known) ? card.suggested : Tags();
       // A photo that has had a label has taught the model, whose suggestion for it then proves nothing.
-      const LabelRow row{tags_in(answer.label), before != nullptr ? before->suggested : card.suggested,
+      const LabelRow row{label, before != nullptr ? before->suggested : foreseen,
                          answer.is_confirmed ? Origin::confirmed : Origin::chosen, state_->list.next_order()};
       const bool needs_row = !row.label.empty() || state_->pile.given.contains(card.path);
       change.emplace_back(card.path, needs_row ? std::optional(row) : std::nullopt);
@@ -277,7 +301,7 @@ std::vector<int64_t> Labelling::undo() {
     state_->adviser.reset();
     std::vector<int64_t> photos;
     for (const std::string& path : state_->list.undo()) {
-      if (const auto photo = photo_at(path)) photos.push_back(*photo);
+      if (const auto photo = state_->index.find(path); photo != state_->index.end()) photos.push_back(photo->second);
     }
     return photos;
   });

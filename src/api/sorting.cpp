@@ -1,13 +1,18 @@
 #include "vit/sorting.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <ranges>
 #include <set>
 
 #include "api/guard.h"
 #include "base/random.h"
+#include "dataset/sorted_folder.h"
 #include "dataset/source.h"
 #include "label/folder_names.h"
+#include "label/real_path.h"
 #include "label/sort_record.h"
 
 namespace vit {
@@ -38,7 +43,10 @@ void move_photo(const fs::path& from, const fs::path& to) {
     return;
   }
   copy_photo({from}, read_file(from), to, /*durable=*/true);
-  fs::remove(from);
+  for (const fs::path& folder : {to.parent_path(), to.parent_path() / ".."}) fsync(File(folder, O_RDONLY).descriptor());
+  if (fs::remove(from, error); !error) return;
+  fs::remove(to);
+  fail("{}", error.message());
 }
 
 /// Where an entry's photo is now. It may have been put in another class's folder by hand.
@@ -76,10 +84,9 @@ struct SortedFolder::State {
   }
 
   std::optional<fs::path> earlier_place(const fs::path& from, const std::string& hash, const fs::path& folder) const {
-    if (options.transfer == Transfer::move) return std::nullopt;  // It would not be here to sort.
     for (auto [each, end] = record.entries().equal_range(from); each != end; ++each) {
       const SortRecord::Entry& entry = each->second;
-      if (entry.hash != hash || (has_tags && entry.to.parent_path() != folder)) continue;
+      if (entry.action == "move" || entry.hash != hash || (has_tags && entry.to.parent_path() != folder)) continue;
       if (has_tags && !is_taken(out / entry.to)) continue;
       if (auto found = fs::exists(out) ? find_photo(out, entry) : std::nullopt) return found;
     }
@@ -97,15 +104,17 @@ struct SortedFolder::State {
     const Source source = sources.find(path);
     if (source.archive && options.transfer != Transfer::copy) fail("a photo in an archive can only be copied");
     const std::string bytes = source.read();
-    const fs::path from = absolute_path(path);
+    const fs::path from = real_path(path);
     const std::string hash = hash_of(bytes);
-    if (const auto earlier = earlier_place(from, hash, folder)) return {path, *earlier, /*was_there=*/true};
+    const std::optional<fs::path> earlier = earlier_place(from, hash, folder);
+    if (earlier && options.transfer != Transfer::move) return {path, *earlier, /*was_there=*/true};
 
-    const fs::path name = free_name(folder, from.filename());
+    // A photo that is moved takes the place of its own copy or link.
+    const fs::path name = earlier ? earlier->lexically_relative(out) : free_name(folder, from.filename());
     const fs::path to = out / name;
     record.add({kActions.at(static_cast<size_t>(options.transfer)), from, name, hash});
     if (options.dry_run) return {path, to};
-    make_folder(out / folder);
+    make_folder(to.parent_path());
     switch (options.transfer) {
       case Transfer::copy:
         copy_photo(source, bytes, to, /*durable=*/false);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <filesystem>
@@ -127,7 +128,7 @@ int run_eval(const Request& request) {
 }
 
 int run_predict(const Request& request) {
-  if (request.load.model.empty()) refuse_a_model_as_input(request.inputs[0]);
+  if (request.load.model.empty()) std::ranges::for_each(request.inputs, refuse_a_model_as_input);
   const Classifier classifier(request.load);
   refuse_flags_of_other_tasks(request, classifier.task());
   const AnswerForm form{request.format, classifier.task(), classifier.tells_unfamiliar(), request.min_confidence,
@@ -236,7 +237,7 @@ int run_sort(const Request& request) {
     return status;
   }
   if (request.inputs.empty()) throw UsageError("give the photos to sort (see --help)");
-  if (request.load.model.empty()) refuse_a_model_as_input(request.inputs[0]);
+  if (request.load.model.empty()) std::ranges::for_each(request.inputs, refuse_a_model_as_input);
   const Classifier classifier(request.load);
   SortedFolder folder({request.out, request.inputs, request.transfer, request.min_confidence, request.dry_run},
                       classifier);

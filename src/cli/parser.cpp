@@ -87,8 +87,9 @@ class Parser {
       if (app_.get_subcommands().empty() && arguments.size() > 1 && arguments[1][0] != '-') {
         std::vector<std::string> names;
         for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
-        throw UsageError(
-            fmt::format("unknown command `{}`; the nearest is `{}`", arguments[1], nearest(arguments[1], names)));
+        throw UsageError(fmt::format("unknown command `{}`; the nearest is `{}`{}", arguments[1],
+                                     nearest(arguments[1], names),
+                                     program_ == "vit" ? "" : ". vit-run only runs models, and vit does the rest"));
       }
       throw UsageError(fmt::format("{} (see --help)", error.what()));
     }

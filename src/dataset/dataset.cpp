@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dataset/sorted_folder.h"
 
 namespace vit {
 namespace {
@@ -71,6 +72,8 @@ Dataset::Dataset(const std::string& path, DataSettings settings, std::set<std::s
     open_list(file);
     return;
   }
+  if (fs::exists(fs::path(root_) / kSortRecordFile))
+    settings_.exclude.append_range(std::array{kUnsureFolder, kUnfamiliarFolder, kUntaggedFolder});
   std::erase_if(*files, [&](const Source& file) { return is_excluded(file.path, root_, settings_); });
   leave_out_raw_files(*files, root_, log);
   Survey survey{.root = root_, .all = {root_}};

@@ -148,7 +148,7 @@ Part FolderReader::read(Folder folder) const {
   const auto odd = std::ranges::find_if(folder.images, [](const Source& file) { return !label_in_name(file.path); });
   fail<Unlabelled>(
       "{}: found only one class, or none: it has no class folders, no list names its images, and `{}` is not named "
-      "for a class, as cat_001.jpg is",
+      "for a class, as cat_001.jpg is. `vit label` can make such a list",
       folder.root, last_name((odd != folder.images.end() ? *odd : folder.images[0]).path));
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dataset/cells.h"
 #include "dataset/json_list.h"
 #include "image/signature.h"
 
@@ -71,10 +72,7 @@ size_t count_title_rows(const std::vector<Cells>& rows, const FindsImage& finds)
 }
 
 std::string plain_label(const std::string& cell) {
-  if (!is_utf8(cell)) fail("the label `{}` is not UTF-8; {}", valid_utf8(cell), kEncodingAdvice);
-  if (cell == std::string{kValueSeparator}) return cell;
-  // `vit predict --csv` guards a label that looks like a formula.
-  return canonical_name(cell.starts_with('\'') && cell.find_first_of("=+-@") == 1 ? cell.substr(1) : cell);
+  return cell == std::string{kValueSeparator} ? cell : label_in_cell(cell);
 }
 
 using LabelsByCell = std::unordered_map<std::string, std::string>;

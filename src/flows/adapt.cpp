@@ -49,8 +49,11 @@ void tell_of(const Problem& problem, const Probed& probed) {
   log.info("Using {} blocks at {} px (penalty {})", probed.candidate->settings().model.depth, probed.candidate->size(),
            choice.penalty);
   const Settings& settings = probed.candidate->settings();
-  if (settings.adapt.max_latency.value > 0)
-    log.info("It predicts in {:.3g} ms here", 1000 * LatencyMeter(problem).seconds_of(settings));
+  if (const double limit = settings.adapt.max_latency.value; limit > 0) {
+    const double seconds = LatencyMeter(problem).seconds_of(settings);
+    log.info("It predicts in {:.3g} ms here", 1000 * seconds);
+    if (seconds > limit) log.warn("that is over the limit, which it kept when it was chosen; the machine may be busy");
+  }
   if (!choice.score) return;
   log.info("Cross-validated {} of a linear head on the training images, with look-alikes held out together: {:.1f}%",
            problem.objective.figure_name(), 100 * *choice.score);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "dataset/sorted_folder.h"
 
 namespace vit {
 namespace {

@@ -5,10 +5,6 @@
 
 namespace vit {
 
-constexpr auto kUnsureFolder = "_unsure";
-constexpr auto kUnfamiliarFolder = "_unfamiliar";
-constexpr auto kUntaggedFolder = "_untagged";
-
 /// A folder for each class, of its name where any file system allows that. No two differ only in case.
 std::vector<std::string> folder_names(const std::vector<std::string>& classes);
 

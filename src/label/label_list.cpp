@@ -6,9 +6,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dataset/cells.h"
 #include "dataset/list_file.h"
 #include "dataset/row_reader.h"
 #include "image/signature.h"
+#include "label/real_path.h"
 #include "metrics/tag_scorer.h"
 
 namespace vit {
@@ -34,24 +36,14 @@ char separator_of(std::string_view text) {
 
 /// Paths start from the list's folder, or else from the working folder.
 std::string path_meant(const fs::path& list, const std::string& written) {
-  const fs::path beside = absolute_path(list.parent_path() / written);
-  return fs::exists(beside) || !fs::exists(written) ? beside : absolute_path(written);
+  const fs::path beside = real_path(list.parent_path() / written);
+  return fs::exists(beside) || !fs::exists(written) ? beside : real_path(written);
 }
 
 /// A spreadsheet would run a cell that starts like a formula, and a list's reader pass over one that starts a comment.
 std::string path_cell(const std::string& path, const std::string& folder) {
   const std::string shorter = path.starts_with(folder) ? path.substr(folder.size()) : path;
   return csv_field(shorter.find_first_of("=+-@# \t") == 0 ? "./" + shorter : shorter);
-}
-
-std::string tags_cell(const Tags& tags) {
-  const std::string text = text_of(tags);
-  return csv_field(text.find_first_of("=+-@") == 0 ? "'" + text : text);
-}
-
-Tags tags_of_cell(const std::string& cell) {
-  if (!is_utf8(cell)) fail("the label `{}` is not UTF-8; {}", valid_utf8(cell), kEncodingAdvice);
-  return tags_in(cell.starts_with('\'') && cell.find_first_of("=+-@") == 1 ? cell.substr(1) : cell);
 }
 
 }  // namespace
@@ -87,22 +79,27 @@ std::vector<std::string> LabelList::undo() {
 
 void LabelList::read() {
   const FileVersion version = version_of(path_);
-  Rows rows = given_;
+  Rows rows;
   const std::string bytes = fs::exists(path_) ? read_file(path_) : "";
   with_error_prefix(path_.string(), [&] {
     const std::string text = list_text(bytes, settings_);
+    if (text.starts_with("# ") || text.contains("\n# "))
+      fail<UsageError>("it has comments, which would be lost; remove them, or choose another --labels");
     RowReader reader(text, separator_of(text));
     while (std::optional<Cells> cells = reader.next()) {
       if (is_header(*cells)) continue;
       if (cells->size() > kTitles.size()) fail("line {} has more cells than path,label,suggested,how", reader.line());
       cells->resize(kTitles.size());
       const auto* origin = std::ranges::find(kOrigins, cells->at(3));
-      const LabelRow row{tags_of_cell(cells->at(1)), tags_of_cell(cells->at(2)),
+      const LabelRow row{tags_in(label_in_cell(cells->at(1))), tags_in(label_in_cell(cells->at(2))),
                          origin != kOrigins.end() ? static_cast<Origin>(origin - kOrigins.begin()) : Origin::chosen,
                          next_order()};
-      rows[path_meant(path_, cells->at(0))] = row;
+      const auto [first, is_new] = rows.try_emplace(path_meant(path_, cells->at(0)), row);
+      if (first->second.label != row.label)
+        fail("line {} gives {} a second label; keep one, or join them with `;`", reader.line(), cells->at(0));
     }
   });
+  rows.insert_range(given_);
   rows_ = std::move(rows);
   version_ = version;
 }
@@ -112,8 +109,8 @@ std::string LabelList::text() const {
   std::string text = fmt::format("{}\n", fmt::join(kTitles, ","));
   for (const auto* entry : ordered()) {
     const auto& [path, row] = *entry;
-    text += fmt::format("{},{},{},{}\n", path_cell(path, folder), tags_cell(row.label), tags_cell(row.suggested),
-                        kOrigins.at(static_cast<size_t>(row.origin)));
+    text += fmt::format("{},{},{},{}\n", path_cell(path, folder), text_cell(text_of(row.label)),
+                        text_cell(text_of(row.suggested)), kOrigins.at(static_cast<size_t>(row.origin)));
   }
   return text;
 }

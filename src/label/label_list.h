@@ -21,7 +21,7 @@ struct LabelRow {
 /// A labelling's answers, and the list file that holds them. Rows for photos that are not there are kept.
 class LabelList {
  public:
-  /// By absolute path. A change gives nothing for a row to remove.
+  /// By real path. A change gives nothing for a row to remove.
   using Rows = std::unordered_map<std::string, LabelRow>;
   using Change = std::vector<std::pair<std::string, std::optional<LabelRow>>>;
 

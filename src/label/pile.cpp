@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "dataset/dataset.h"
 #include "dataset/list_reading.h"
+#include "label/real_path.h"
 #include "task/choice.h"
 
 namespace vit {
@@ -39,10 +40,12 @@ Pile find_pile(const DataSettings& settings, bool ignores_labels, const Log& log
     return std::pair(hash_bytes(std::string_view(photo.path).substr(skipped)), std::string_view(photo.path));
   };
   std::ranges::sort(pile.photos, {}, key);
-  pile.photos.erase(std::ranges::unique(pile.photos, {}, &Source::path).begin(), pile.photos.end());
+  for (Source& photo : pile.photos) photo.path = real_path(photo.path);
+  std::set<std::string> seen;
+  std::erase_if(pile.photos, [&](const Source& photo) { return !seen.insert(photo.path).second; });
   if (const auto part = ignores_labels ? std::nullopt : labelled_part(settings, log)) {
     for (const Sample& sample : part->samples)
-      pile.given[sample.source.path] = {.label = tags_in(sample.label), .origin = Origin::given};
+      pile.given[real_path(sample.source.path)] = {.label = tags_in(sample.label), .origin = Origin::given};
   }
   return pile;
 }

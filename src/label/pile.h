@@ -7,7 +7,7 @@ namespace vit {
 
 /// The photos to label.
 struct Pile {
-  /// With absolute paths, and shuffled, so that the first few stand for all.
+  /// With real paths, and shuffled, so that the first few stand for all.
   std::vector<Source> photos;
   LabelList::Rows given;  ///< By class folders or a list.
 };

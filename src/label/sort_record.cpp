@@ -7,10 +7,11 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "dataset/row_reader.h"
+#include "dataset/sorted_folder.h"
 
 namespace vit {
 
-SortRecord::SortRecord(const fs::path& folder, bool writes) : path_(folder / ".sorted.csv") {
+SortRecord::SortRecord(const fs::path& folder, bool writes) : path_(folder / kSortRecordFile) {
   if (writes) {
     make_folder(folder);
     file_ =

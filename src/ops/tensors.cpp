@@ -4,6 +4,8 @@
 
 #include "base/parallel.h"
 
+#include "base/error.h"
+
 namespace vit {
 
 Array array_of(const Tensor& tensor) {
@@ -19,6 +21,8 @@ Arrays arrays_of(const StateDict& tensors) {
 }
 
 Tensor tensor_of(const Array& array) {
+  if (array.type() == Array::Type::int8)
+    fail("a tensor of shape {} holds int8, which has no place there", array.shape());
   const auto type = array.type() == Array::Type::float32 ? at::kFloat : at::kLong;
   if (array.size() == 0) return at::empty(array.shape(), type);
   return at::from_blob(const_cast<char*>(array.bytes().data()), array.shape(), [array](void*) {}, type);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dataset/cells.h"
 #include "metrics/tag_scorer.h"
 #include "report/headline.h"
 #include "report/printing.h"
@@ -14,12 +15,6 @@ namespace vit {
 namespace {
 
 using Cells = std::vector<std::string>;
-
-/// A spreadsheet would run a cell that starts like a formula.
-std::string text_cell(const std::string& text) {
-  const bool formula = text.find_first_of("=+-@\t\r") == 0 && !parse_number(text);
-  return csv_field(formula ? "'" + text : text);
-}
 
 /// What a minimum confidence leaves of a prediction: its class, or its tags. Nothing if the model is unsure.
 std::optional<std::vector<ClassProbability>> kept_of(const Prediction& prediction, const AnswerForm& form) {

@@ -150,9 +150,12 @@ function sectionFor({ title, photos }) {
     const label = form.firstChild.value.trim();
     const members = [...grid.children].filter((figure) => !figure.classList.contains("left-out"));
     const next = section.nextElementSibling?.querySelector("input");
-    if (label) inTurn(() => save(members, () => label));
-    if (next) next.focus();
-    else inTurn(() => show({ view: status.classes.length > 1 ? "next" : "groups" }, status.classes.length < 2));
+    next?.focus();
+    inTurn(async () => {
+      if (label) await save(members, () => label);
+      const canGuess = status.classes.length > 1;
+      if (!next) await show({ view: canGuess ? "next" : "groups" }, !canGuess);
+    });
   };
   return section;
 }
@@ -244,7 +247,8 @@ addEventListener("keydown", (event) => {
   if (event.key === "Escape") document.activeElement.blur();
   const pressesButton =
     event.target.matches(":is(button, summary):focus-visible") && ["Enter", " "].includes(event.key);
-  if (event.target.matches("input") || pressesButton) return;
+  const undoes = event.key === "z" && (event.ctrlKey || event.metaKey) && !event.target.value;
+  if ((event.target.matches("input") && !undoes) || pressesButton) return;
   const action = actionFor(event);
   if (action) {
     event.preventDefault();

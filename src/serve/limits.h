@@ -10,6 +10,7 @@ namespace vit::serve {
 constexpr size_t kMostBodyBytes = size_t{128} << 20;
 constexpr size_t kMostBytesHeld = size_t{1} << 30;  ///< Of all bodies together.
 constexpr size_t kMostPicturesInRequest = 1024;
+constexpr size_t kMostProbabilities = size_t{1} << 20;  ///< In one reply.
 constexpr size_t kMostPicturesWaiting = 4096;
 constexpr int kMostConnections = 512;
 

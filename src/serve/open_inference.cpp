@@ -18,19 +18,17 @@ struct Output {
   const char* name;
   std::string datatype;
   std::optional<int64_t> width;  ///< Nothing if there is one value for each picture.
-  /// From a picture's answer in vit's own JSON.
-  std::function<Json(const Json& answer)> values;
+  /// From a picture's answer in vit's own JSON, or from its prediction.
+  std::function<Json(const Json& answer, const Prediction&)> values;
 
   Json description(int64_t pictures) const {
     return {{"name", name}, {"datatype", datatype}, {"shape", width ? Json{pictures, *width} : Json{pictures}}};
   }
 };
 
-Json probabilities_in(const Json& answer, const std::vector<std::string>& classes) {
-  std::map<std::string, double> by_label;
-  for (const Json& each : answer["top"]) by_label[each["label"]] = each["probability"];
-  Json probabilities;
-  for (const std::string& label : classes) probabilities.push_back(by_label[label]);
+Json probabilities_in(const Prediction& prediction) {
+  std::vector<double> probabilities(prediction.top.size());
+  for (const ClassProbability& each : prediction.top) probabilities.at(each.index) = each.probability;
   return probabilities;
 }
 
@@ -42,13 +40,15 @@ Json labels_in(const Json& labels) {
 }
 
 std::vector<Output> outputs_of(const Classifier& model) {
-  const auto field = [](const char* key) { return [key](const Json& answer) { return answer[key]; }; };
+  const auto field = [](const char* key) {
+    return [key](const Json& answer, const Prediction&) { return answer[key]; };
+  };
   const auto labels = [](const char* key) {
-    return Output{key, "BYTES", {}, [key](const Json& answer) { return labels_in(answer[key]); }};
+    return Output{key, "BYTES", {}, [key](const Json& answer, const Prediction&) { return labels_in(answer[key]); }};
   };
   const Output probabilities{"probabilities", "FP32", std::ssize(model.classes()),
-                             [&model](const Json& answer) { return probabilities_in(answer, model.classes()); }};
-  const auto interval = [](const Json& answer) {
+                             [](const Json&, const Prediction& prediction) { return probabilities_in(prediction); }};
+  const auto interval = [](const Json& answer, const Prediction&) {
     return answer["interval"].is_null() ? Json{NAN, NAN} : answer["interval"];
   };
   std::vector<Output> outputs;
@@ -148,10 +148,13 @@ Reply infer(const Service& service, const Request& request, const std::string& n
   const Json asked = parse_object(body.substr(0, json_length(request)));
   const auto wanted = wanted_outputs(asked, outputs_of(service.model()));
   const std::vector<std::string> files = files_of(asked.at("inputs"), body.substr(json_length(request)));
+  const std::vector<Prediction> predictions =
+      service.predictions(std::vector<std::string_view>(std::from_range, files), std::numeric_limits<int>::max());
   std::vector<Json> answers;
-  const std::vector<std::string_view> pictures(std::from_range, files);
-  for (const Prediction& prediction : service.predictions(pictures, std::numeric_limits<int>::max()))
-    answers.push_back(Json::parse(render(Answer{"", prediction}, service.form())));
+  for (Prediction brief : predictions) {
+    brief.top.resize(std::min<size_t>(brief.top.size(), 1));
+    answers.push_back(Json::parse(render(Answer{"", brief}, service.form())));
+  }
 
   Json head{{"model_name", name}, {"model_version", "1"}};
   if (asked.contains("id")) head["id"] = asked["id"];
@@ -159,8 +162,8 @@ Reply infer(const Service& service, const Request& request, const std::string& n
   for (const auto& [output, in_binary] : wanted) {
     Json tensor = output.description(std::ssize(answers));
     const size_t start = binary.size();
-    for (const Json& answer : answers) {
-      for (const Json& value : output.values(answer)) {
+    for (const auto& [answer, prediction] : std::views::zip(answers, predictions)) {
+      for (const Json& value : output.values(answer, prediction)) {
         if (in_binary) binary += binary_of(value, output.datatype);
         if (!in_binary) tensor["data"].push_back(value);
       }

@@ -22,6 +22,8 @@ std::vector<Result> Service::results(std::span<const std::string_view> pictures,
   if (pictures.size() > kMostPicturesInRequest)
     refuse(413, "a request may have up to {} pictures", kMostPicturesInRequest);
   if (top_k < 1) refuse(400, "top_k must be at least 1");
+  if (pictures.size() * std::min<size_t>(top_k, model_->classes().size()) > kMostProbabilities)
+    refuse(413, "a reply may have up to {} probabilities; send fewer pictures at once", kMostProbabilities);
   std::vector<Result> results = workers_->run(model_, pictures, top_k, explains);
   for (const Result& result : results) metrics_->count_picture(outcome_of(result.prediction));
   return results;

@@ -1,5 +1,7 @@
 #include "serve/signal_watch.h"
 
+#include <utility>
+
 namespace vit::serve {
 
 SignalWatch::SignalWatch() {
@@ -22,12 +24,13 @@ void SignalWatch::on_signal(std::function<void()> action) {
 
 void SignalWatch::wait(const std::stop_token& stop) {
   constexpr int kSignalBase = 128;
-  int signal = 0;
-  sigwait(&signals_, &signal);
-  const std::scoped_lock lock(mutex_);
-  if (stop.stop_requested()) return;
-  if (!action_) std::_Exit(kSignalBase + signal);
-  action_();
+  bool has_acted = false;
+  for (int signal = 0; sigwait(&signals_, &signal) == 0 && !stop.stop_requested();) {
+    const std::scoped_lock lock(mutex_);
+    // Supervisors send SIGTERM more than once, and kill when their patience ends.
+    if (!action_ || (has_acted && signal == SIGINT)) std::_Exit(kSignalBase + signal);
+    if (!std::exchange(has_acted, true)) action_();
+  }
 }
 
 }  // namespace vit::serve

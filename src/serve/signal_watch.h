@@ -15,7 +15,7 @@ class SignalWatch {
   SignalWatch& operator=(const SignalWatch&) = delete;
   ~SignalWatch();
 
-  /// Until this is called, a signal ends the process at once.
+  /// Until this is called, a signal ends the process at once; so does a second Ctrl-C.
   void on_signal(std::function<void()> action);
 
  private:

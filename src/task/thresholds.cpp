@@ -81,10 +81,12 @@ std::vector<Trade> set_thresholds(const Task& task, const std::map<std::string, 
                label);
       continue;
     }
-    if (own.size() < kEnoughForThreshold || (1 - recall) * static_cast<double>(own.size() + 1) < 1)
+    double& threshold = calibration.thresholds[label] = threshold_for(recall, own);
+    if (own.size() < kEnoughForThreshold || (1 - recall) * static_cast<double>(own.size() + 1) < 1) {
       log.warn("the threshold of `{}` rests on only {} of its images, so its recall on new ones may be well off", label,
                own.size());
-    calibration.thresholds[label] = threshold_for(recall, own);
+      threshold = std::min(threshold, 0.5);  // A few easy images must not make the class rarer than it was.
+    }
     served.push_back(witnesses);
   }
   std::vector<Trade> trades;

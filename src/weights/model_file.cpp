@@ -26,7 +26,9 @@ Checkpoint ModelFile::read(const Config& user, const Log& log) const {
     // A config.json describes the weights of the usual names only: a stray one may lie beside any download.
     const bool described =
         std::ranges::count(kWeightFiles, path_.filename()) > 0 && fs::exists(path_.parent_path() / "config.json");
-    return import_model(contents, described ? fs::absolute(path_).parent_path() : "", user, log);
+    Checkpoint model = import_model(contents, described ? fs::absolute(path_).parent_path() : "", user, log);
+    if (holds_levels(model.weights)) fail("another program has made its weights int8; give the model as it was before");
+    return model;
   });
 }
 

@@ -53,10 +53,7 @@ kernels::Matrix matrix_of(const Array& array) {
 }
 
 kernels::StoredWeight stored_weight(const Array& weight, const Quantization& quantization) {
-  if (!is_levels(weight)) return {matrix_of(weight)};
-  if (quantization.steps.empty())
-    fail("its weights were made int8 by another program; give the model as it was before");
-  return {matrix_of(weight), quantization.steps.data()};
+  return {matrix_of(weight), is_levels(weight) ? quantization.steps.data() : nullptr};
 }
 
 bool holds_levels(const Arrays& weights) { return std::ranges::any_of(weights | std::views::values, is_levels); }

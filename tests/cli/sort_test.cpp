@@ -47,7 +47,11 @@ TEST_F(Sort, NeverOverwritesAndCanBeRunAgain) {
 
   fs::rename("sorted/red/1-2.png", "sorted/blue/1-2.png");
   EXPECT_THAT(vit_ok("sort new --out sorted").out, HasSubstr("blue/1-2.png\t(already there)"));
-  EXPECT_EQ(files_in("sorted").size(), expected.size());
+  const Files corrected = files_in("sorted");
+  EXPECT_EQ(corrected.size(), expected.size());
+  vit_ok("sort new --out sorted --move");
+  EXPECT_EQ(files_in("sorted"), corrected);
+  EXPECT_EQ(files_in("new"), Files());
 }
 
 TEST_F(Sort, AMoveCanBeUndone) {
@@ -68,6 +72,8 @@ TEST_F(Sort, AMoveCanBeUndone) {
 TEST_F(Sort, LinksTheUnsureApartAndStaysOutOfItsInput) {
   vit_ok("sort new/a --out sorted --link --min-confidence 1");
   EXPECT_EQ(fs::read_symlink("sorted/_unsure/1.png"), fs::absolute("new/a/1.png"));
+  put_class_folders("sorted", 3);
+  EXPECT_EQ(vit_ok("train sorted --config tiny.yaml --epochs 1 --json").json()["classes"].size(), 3);
   EXPECT_EQ(vit("sort new --out new/sorted").status, 2);
 }
 

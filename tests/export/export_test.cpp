@@ -95,7 +95,14 @@ TEST_F(Exports, AnInt8ModelServesWhereverAnotherDoes) {
   vit_ok("train private-photos --pretrained model.vit");
   EXPECT_THAT(vit("export --format hf --precision int8 --out other").err, HasSubstr("compact and onnx do"));
 
-  TensorFile damaged = read_tensor_file(fs::path("model.vit"));
+  const TensorFile compact = read_tensor_file(fs::path("model.vit"));
+  vit_ok("export --ckpt model.vit --format safetensors --out timm.safetensors");
+  TensorFile foreign = read_tensor_file(fs::path("timm.safetensors"));
+  foreign.tensors["blocks.0.mlp.fc1.weight"] = compact.tensors.at("state_dict/blocks.0.mlp.fc1.weight");
+  write_safetensors("foreign.safetensors", foreign);
+  EXPECT_THAT(message_of([] { open("foreign.safetensors"); }), HasSubstr("another program has made its weights int8"));
+
+  TensorFile damaged = compact;
   damaged.tensors.erase("int8/blocks.0.mlp.fc1.weight/steps");
   write_safetensors("damaged.vit", damaged);
   EXPECT_THAT(message_of([] { open("damaged.vit"); }), HasSubstr("damaged.vit: "));

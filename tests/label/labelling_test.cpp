@@ -81,15 +81,15 @@ TEST_F(Labels, TheListHasEachAnswerApartFromWhatWasSuggested) {
   const auto labelling = open();
   answer(*labelling, 0, "red");
   answer(*labelling, 1, "=green");
-  answer(*labelling, 3, "red", /*is_confirmed=*/true);
-  answer(*labelling, 6, "b ; a");
+  answer(*labelling, 3, "Red", /*is_confirmed=*/true);
+  answer(*labelling, 6, "red ; =green");
   const std::string start = "path,label,suggested,how\npile/0.png,red,,chosen\npile/1.png,'=green,,chosen\n";
-  EXPECT_EQ(read_file("labels.csv"), start + "pile/3.png,red,red,confirmed\npile/6.png,a;b,red,chosen\n");
+  EXPECT_EQ(read_file("labels.csv"), start + "pile/3.png,red,red,confirmed\npile/6.png,'=green;red,red,chosen\n");
   const LabellingStatus status = open()->status();
   EXPECT_EQ(std::tuple(status.labelled, status.foreseen, status.foreseen_rightly), std::tuple(4, 2, 1));
 
   labelling->rename("red", "=green");
-  EXPECT_EQ(labelling->labelled_as("=green").size(), 3);
+  EXPECT_EQ(labelling->labelled_as("=green").size(), 4);
   labelling->undo();
   labelling->undo();
   EXPECT_EQ(read_file("labels.csv"), start + "pile/3.png,red,red,confirmed\n");
@@ -105,6 +105,15 @@ TEST_F(Labels, WhatOthersWriteToTheListIsKept) {
   EXPECT_THAT(message_of([&] { answer(*labelling, 0, "red"); }),
               HasSubstr("labels.csv: it is not a list of path,label"));
   EXPECT_THAT(read_file("labels.csv"), HasSubstr("mine"));
+}
+
+TEST_F(Labels, ClassesKeepTheirOrderAndPhotosTheirRowsBehindALink) {
+  const auto labelling = open();
+  for (const auto& [number, label] : {std::pair{0, "red"}, {1, "green"}, {3, "red"}, {0, "green"}})
+    answer(*labelling, number, label);
+  EXPECT_EQ(labelling->status().classes.at(0).first, "red");
+  fs::create_directory_symlink("pile", "link");
+  EXPECT_EQ(open("link")->status().labelled, 3);
 }
 
 TEST_F(Labels, ACorrectionWritesTheFoldersLabelsToo) {
