@@ -29,16 +29,6 @@ bool has_exact_int8() {
   return HWY_ARCH_X86 == 0 || has(dnnl::cpu_isa::avx512_core_vnni) || has(dnnl::cpu_isa::avx2_vnni);
 }
 
-bool has_only_reference_products(bool in_int8) {
-  if (HWY_ARCH_X86 != 0) return false;
-  using Element = dnnl::memory::data_type;
-  const auto square = [](Element type) { return dnnl::memory::desc({256, 256}, type, dnnl::memory::format_tag::any); };
-  const dnnl::matmul::primitive_desc plan(dnnl::engine(dnnl::engine::kind::cpu, 0),
-                                          square(in_int8 ? Element::u8 : Element::f32),
-                                          square(in_int8 ? Element::s8 : Element::f32), square(Element::f32));
-  return std::string_view(plan.impl_info_str()).contains("ref");
-}
-
 std::string vector_target() {
   const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
   hwy::GetChosenTarget().Update(targets);  // Asking has made Highway forget any limit.

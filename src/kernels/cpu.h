@@ -19,7 +19,4 @@ bool has_exact_int8();
 /// The instruction set that the vector kernels run on.
 std::string vector_target();
 
-/// Whether oneDNN has only its reference code for products in fp32, or in int8, which is many times slower.
-bool has_only_reference_products(bool in_int8);
-
 }  // namespace vit::kernels

@@ -1,5 +1,6 @@
 #include "kernels/matmul.h"
 
+#include <hwy/detect_compiler_arch.h>
 #include <omp.h>
 
 #include <array>
@@ -7,12 +8,15 @@
 #include <map>
 
 #include "kernels/outer_products.h"
+#include "kernels/portable_products.h"
 #include "kernels/rows.h"
 
 namespace vit::kernels {
 namespace {
 
 using dnnl::memory;
+
+constexpr bool kIsPortable = HWY_ARCH_X86 == 0;
 
 /// The row count that packed layouts are chosen for.
 constexpr int64_t kTypicalRows = 192;
@@ -133,6 +137,14 @@ Call make_product(const memory::desc& a, const memory::desc& b, const memory::de
 }
 
 void product(Kind kind, const Operand& a, const Operand& b, const Operand& c) {
+  if constexpr (kIsPortable) {
+    const auto one = [](const Operand& stack, int64_t i) {
+      return stack.transposed ? transposed(stack.at(i)) : stack.at(i);
+    };
+    for (int64_t i = 0; i < a.count; ++i)
+      multiply_portably(one(a, i), one(b, i), nullptr, c.at(i), kind == Kind::accumulate);
+    return;
+  }
   if (a.transposed && !b.transposed && has_outer_products(a.matrix.type)) {
     for (int64_t i = 0; i < a.count; ++i) sum_outer_products(a.at(i), b.at(i), c.at(i), kind == Kind::accumulate);
     return;
@@ -146,6 +158,7 @@ const memory::desc& packed_layout(int64_t rows, int64_t cols, Type type) {
   thread_local std::map<std::tuple<int64_t, int64_t, Type>, memory::desc> layouts;
   memory::desc& layout = layouts[{rows, cols, type}];
   if (!layout.is_zero()) return layout;
+  if constexpr (kIsPortable) return layout = {{rows, cols}, data_type(type), memory::format_tag::ab};
   const SingleThreaded alone;
   const auto any = memory::format_tag::any;
   const dnnl::matmul::primitive_desc plan(
@@ -185,6 +198,11 @@ void PackedMatrix::pack(const Operand& b, Type type) {
 }
 
 void PackedMatrix::multiply(const Matrix& a, const float* bias, const Matrix& c) const {
+  if constexpr (kIsPortable) {
+    const Matrix plain{memory_.get(), static_cast<Type>(layout_->shape[3]), a.cols, c.cols, c.cols};
+    multiply_portably(a, plain, bias, c, /*accumulate=*/false);
+    return;
+  }
   call(bias != nullptr ? Kind::packed_with_bias : Kind::packed, shape_of(a), layout_->shape, shape_of(c),
        {a.data, memory_.get(), bias, c.data}, [&] {
          const memory::desc row = bias != nullptr ? describe(dense(nullptr, 1, c.cols)) : memory::desc();

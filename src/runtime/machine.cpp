@@ -73,9 +73,6 @@ Machine choose_machine(const RuntimeOptions& options, const FindGpu& find_gpu, c
     log.warn("this processor has no {} arithmetic, so it uses {}, which is much faster there",
              lowercase(options.precision), machine.precision_name());
   }
-  if (!gpu && kernels::has_only_reference_products(machine.precision == Precision::int8))
-    log.warn("this oneDNN has no fast {} products for this processor, so all will be very slow",
-             machine.precision_name());
   return machine;
 }
 

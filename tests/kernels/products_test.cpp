@@ -1,5 +1,6 @@
 #include "kernels/linear.h"
 #include "kernels/outer_products.h"
+#include "kernels/portable_products.h"
 #include "kernels/quantized.h"
 #include "support/matrices.h"
 
@@ -80,6 +81,23 @@ void check_products(Random& random, Type type, Sides sides, int64_t count, bool 
   const auto earlier = sum.all.clone();
   multiply_add(a.operand, b.operand, sum.operand);
   expect_elements(sum.all, [&](auto r, auto c) { return element(earlier(r, c), r, c); });
+}
+
+TEST_P(KernelProducts, ThePortableOnesAgree) {
+  for (const Sides sides : {Sides{1, 1, 1}, {5, 17, 15}, {17, 33, 70}}) {
+    for (const int turns : {0, 1, 2, 3}) {
+      const Stack a(random, f32, 1, sides.rows, sides.depth, turns / 2 == 1);
+      const Stack b(random, f32, 1, sides.depth, sides.cols, turns % 2 == 1);
+      const auto bias = uniform(f32, 1, sides.cols);
+      const auto sum = uniform(f32, sides.rows, sides.cols);
+      const auto earlier = sum.clone();
+      multiply_portably(a.operand, b.operand, bias.row(0), sum, /*accumulate=*/true);
+      expect_elements(sum, [&](auto r, auto c) {
+        return earlier(r, c) +
+               dot(bias(0, c), sides.depth, [&](auto i) { return a(0, r, i); }, [&](auto i) { return b(0, i, c); });
+      });
+    }
+  }
 }
 
 TEST_P(KernelProducts, OperandsMayBeTransposedAndStacked) {
