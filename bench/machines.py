@@ -101,7 +101,7 @@ def two_hosts(rate: str) -> Iterator[list[object]]:
             ip(f"-n {host} link set lo up")
             ip(f"netns exec {host} tc qdisc add dev wire root tbf rate {rate} burst 1mb latency 50ms")
         # MPI would otherwise see that the two share memory.
-        over_tcp = ["env", "MPIR_CVAR_NOLOCAL=1", "UCX_TLS=tcp,self", "UCX_NET_DEVICES=wire", "FI_PROVIDER=tcp"]
+        over_tcp = ["env", "MPIR_CVAR_NOLOCAL=1", "MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=tcp", "FI_TCP_IFACE=wire"]
         enter = f'exec ip netns exec vit-{os.getpid()}-$((PMI_RANK + 1)) "$@"'
         yield [*over_tcp, MPIRUN, "-n", 2, "sh", "-c", enter, "sh"]
 

@@ -97,8 +97,9 @@ def running(bench: Bench, command: list[object], port: int, photo: str, confiden
     ) as process:
         try:
             found: list[bytes] = []
+            deadline = time.monotonic() + 60
             while not found:
-                require(process.poll() is None, f"{command} did not start")
+                require(process.poll() is None and time.monotonic() < deadline, f"{command} did not start")
                 time.sleep(0.5)
                 with contextlib.suppress(ConnectionError):
                     reply = post(http.client.HTTPConnection("127.0.0.1", port), form_of(photo))
