@@ -6,6 +6,7 @@ import math
 import os
 import shutil
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -100,8 +101,9 @@ def two_hosts(rate: str) -> Iterator[list[object]]:
             ip(f"-n {host} link set wire up")
             ip(f"-n {host} link set lo up")
             ip(f"netns exec {host} tc qdisc add dev wire root tbf rate {rate} burst 1mb latency 50ms")
+        time.sleep(2)  # A new link takes a moment to count as running.
         # MPI would otherwise see that the two share memory.
-        over_tcp = ["env", "MPIR_CVAR_NOLOCAL=1", "MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=tcp", "FI_TCP_IFACE=wire"]
+        over_tcp = ["env", "MPIR_CVAR_NOLOCAL=1", "UCX_TLS=tcp,self", "UCX_NET_DEVICES=wire"]
         enter = f'exec ip netns exec vit-{os.getpid()}-$((PMI_RANK + 1)) "$@"'
         yield [*over_tcp, MPIRUN, "-n", 2, "sh", "-c", enter, "sh"]
 

@@ -173,7 +173,7 @@ def wheel(bench: Bench) -> None:
         stdout=subprocess.DEVNULL,
         env=os.environ | {"VIT_DIST": str(bench.work / "dist"), "PYTHON": sys.executable},
     )
-    install = ["install", "-q", "--upgrade", "--no-index", "--target", bench.work / "site"]
+    install = ["install", "-q", "--upgrade", "--no-index", "--target", str(bench.work / "site")]
     subprocess.run([sys.executable, "-m", "pip", *install, *(bench.work / "dist").glob("*.whl")], check=True)
     table("Pictures/s from files", "Model", "ONNX Runtime with Pillow", "The wheel", "Ratio")
     for name in photo_sets.wanted(bench, ("leaves", "clothing")):

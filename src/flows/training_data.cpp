@@ -76,7 +76,10 @@ int64_t read_images(std::vector<Sample>& samples, const Preprocessor& preprocess
   const std::vector<Findings> findings = findings_of_all(samples, inspect, context);
   const auto recall_or_inspect = [&](Sample& sample) {
     const Findings found = findings.empty() ? Findings() : findings[&sample - samples.data()];
-    if (!found.was_read) return inspect(sample);  // So each process learns why a file cannot be read.
+    if (!found.was_read) {
+      inspect(sample);  // So each process learns why a file cannot be read.
+      return;
+    }
     sample.hash = found.hash;
     sample.perceptual_hash = found.perceptual_hash;
     sample.plain = found.plain;

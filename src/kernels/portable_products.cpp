@@ -30,9 +30,13 @@ void copy_columns(const Operand& from, Range columns, const Matrix& to) {
       std::fill(row + columns.count, row + to.cols, 0.0F);
     }
   };
-  if (stored.type == Type::u8) return copy_from(uint8_t());
-  if (stored.type == Type::s8) return copy_from(int8_t());
-  copy_from(0.0F);
+  if (stored.type == Type::u8) {
+    copy_from(uint8_t());
+  } else if (stored.type == Type::s8) {
+    copy_from(int8_t());
+  } else {
+    copy_from(0.0F);
+  }
 }
 
 /// `sums` [kRows, strip.cols] gets the product of that many rows of `a`, or its last one again, with the strip.

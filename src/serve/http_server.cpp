@@ -18,7 +18,8 @@ class HeldBytes {
 
   void add(size_t count) {
     own_ += count;
-    if ((*all_ += count) > kMostBytesHeld) refuse(503, "the server has too many uploads at once; try again");
+    if (all_->fetch_add(count) + count > kMostBytesHeld)
+      refuse(503, "the server has too many uploads at once; try again");
     require_small(own_);
   }
 

@@ -171,7 +171,7 @@ Reply infer(const Service& service, const Request& request, const std::string& n
     if (in_binary) tensor["parameters"]["binary_data_size"] = binary.size() - start;
     head["outputs"].push_back(std::move(tensor));
   }
-  const Reply reply = json_reply(head);
+  Reply reply = json_reply(head);
   if (binary.empty()) return reply;
   return {reply.body + binary, "application/octet-stream", {{kJsonLength, std::to_string(reply.body.size())}}};
 }

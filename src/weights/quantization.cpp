@@ -76,13 +76,13 @@ void round_to_levels(Arrays& weights, Quantizations& quantizations) {
 
 Array widened(const Array& weight, const Quantization& quantization) {
   if (!is_levels(weight)) return weight;
-  const auto [levels, steps] = stored_weight(weight, quantization);
+  const kernels::Matrix levels = matrix_of(weight);
   const float* factors = quantization.smoothing.factors.data();
   std::vector<float> values(weight.size());
   for (int64_t row = 0; row < levels.rows; ++row) {
     const int8_t* from = levels.row<int8_t>(row);
     float* to = &values[row * levels.cols];
-    const float step = steps[row];
+    const float step = quantization.steps.at(row);
 #pragma omp simd
     for (int64_t i = 0; i < levels.cols; ++i) to[i] = static_cast<float>(from[i]) * step / factors[i];
   }
