@@ -45,8 +45,9 @@ def export(architecture: str, size: int, folder: str, pictures: str) -> dict[str
         out / "fp32.onnx", out / "int8.onnx", op_types_to_quantize=["MatMul"], per_channel=True
     )
     calibration = nncf.Dataset(list(images[:2, None]))
-    for route, source in {"onnx": out / "fp32.onnx", "torch": model}.items():
-        converted = openvino.convert_model(source, example_input=example if route == "torch" else None)
+    program = torch.export.export(model, example, dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    for route, source in {"onnx": out / "fp32.onnx", "torch": program}.items():
+        converted = openvino.convert_model(source)
         openvino.save_model(converted, out / f"default-{route}.xml", compress_to_fp16=False)
         quantized = nncf.quantize(converted, calibration, model_type=nncf.ModelType.TRANSFORMER, subset_size=2)
         openvino.save_model(quantized, out / f"int8-{route}.xml", compress_to_fp16=False)
