@@ -20,6 +20,7 @@ dependencies:
   - libarchive >=3.7 lgpl*
   - libzip >=1.10
   - libutf8proc
+  - libsentencepiece >=0.2
   - libcurl
   - cpp-httplib >=0.43
   - openssl >=3

@@ -12,6 +12,7 @@ import inference
 import insight
 import labelling
 import machines
+import names
 import recipe
 import scale
 import serving
@@ -51,6 +52,8 @@ SECTIONS = {
     "library": deployment.library,
     "questions": labelling.questions,
     "page": labelling.page,
+    "names": names.from_names,
+    "names_agreement": names.agreement,
     "small": serving.small,
     "serve": serving.serve,
     "wheel": serving.wheel,

@@ -36,6 +36,7 @@ requirements:
     - libarchive >=3.7 lgpl*
     - libzip >=1.10
     - libutf8proc
+    - libsentencepiece >=0.2
     - libiconv
     - libcurl
     - cpp-httplib >=0.43

@@ -19,6 +19,7 @@ target_link_libraries(vit_tests PRIVATE vit::vit vit_flows image_libraries archi
                                         GTest::gmock GTest::gtest_main)
 target_compile_definitions(vit_tests PRIVATE VIT_PROGRAM="$<TARGET_FILE:vit>" VIT_SOURCE="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(vit_tests PRIVATE VIT_MPIEXEC="$<$<TARGET_EXISTS:vit_mpi>:${MPIEXEC_EXECUTABLE}>")
+target_compile_definitions(vit_tests PRIVATE VIT_SENTENCEPIECE=$<BOOL:${VIT_SENTENCEPIECE}>)
 target_compile_options(vit_tests PRIVATE -O0)
 target_precompile_headers(vit_tests PRIVATE <ATen/ATen.h> <gmock/gmock.h> <nlohmann/json.hpp> <fmt/ranges.h> <filesystem>)
 add_dependencies(vit_tests vit kernel_tests)

@@ -21,6 +21,8 @@ struct LoadOptions {
   std::map<std::string, double> thresholds;
   /// Loads from a copy in memory, which is slower, but safe from a program that overwrites the file just then.
   bool copy_file = false;
+  /// Classes to guess by their names alone. The model is then an image-text model; by default `data.guesser`.
+  std::vector<std::string> classes;
 };
 
 struct EvaluateOptions {
@@ -52,6 +54,8 @@ class VIT_API Classifier {
   TaskKind task() const;
   /// Or its tags, or the name of its number.
   const std::vector<std::string>& classes() const;
+  /// How its training data spelled those; empty if by the same names.
+  const std::vector<std::string>& data_labels() const;
   /// Whether predictions have an unfamiliarity.
   bool tells_unfamiliar() const;
   Description describe() const;

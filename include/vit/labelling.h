@@ -17,6 +17,7 @@ struct LabelOptions {
   RuntimeOptions runtime;
   ProgressCallback on_progress;
   LogCallback on_log;
+  bool guess = false;  ///< Starts the suggestions off with `data.guesser`'s guesses from the names of `classes`.
 };
 
 /// One class, or several tags.
@@ -49,6 +50,8 @@ struct LabellingStatus {
   bool has_settled = false;  ///< The last fifty answers have changed hardly any suggestion.
   bool can_undo = false;
   bool came_labelled = false;
+  int64_t guessed = 0;  ///< Photos that the image-text model has been asked about.
+  bool is_guessing = false;
 };
 
 /// Photos that are being labelled. It learns from each answer what to ask next, and changes no photo. Its methods are
@@ -60,9 +63,11 @@ class VIT_API Labelling {
   Labelling& operator=(const Labelling&) = delete;
   ~Labelling();
 
-  /// Computes the features of some more photos, from one thread at a time. Returns false once all have them. The other
-  /// methods go by those that have.
+  /// Computes the features of some more photos, and makes some more guesses, from one thread at a time. Returns false
+  /// once nothing is left. The other methods go by what has been done.
   bool look_further();
+  /// As in status(), but quicker.
+  int64_t looked_at() const;
 
   LabellingStatus status() const;
   std::vector<Card> cards(const std::vector<int64_t>& photos) const;

@@ -23,13 +23,15 @@ struct ConfigOptions {
   std::vector<std::string> overrides;  ///< `key=value`, applied in order after the file.
 };
 
-enum class LogLevel : uint8_t { info, warning };
+enum class LogLevel : uint8_t { info, warning, detail };
 
 /// Gets each line of the log, with no line break. Without one, the library logs to standard error.
 using LogCallback = std::function<void(LogLevel, const std::string&)>;
 
 /// Quiet keeps only the warnings.
 VIT_API void set_quiet(bool quiet);
+/// Verbose adds the details: what a run has measured and chosen on its way.
+VIT_API void set_verbose(bool verbose);
 
 struct Progress {
   std::string stage;  ///< Such as "Reading images" or "Training".

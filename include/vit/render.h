@@ -3,6 +3,7 @@
 #include "vit/audit.h"
 #include "vit/embedding_file.h"
 #include "vit/results.h"
+#include "vit/runs.h"
 #include "vit/sorting.h"
 
 // Results as the commands print them, in whole lines. Only predictions have a CSV form; the others give their text.
@@ -47,6 +48,7 @@ VIT_API std::string render(const Answer& answer, const AnswerForm& form);
 
 /// `report` is the page that the audit wrote, if any.
 VIT_API std::string render(const Audit& audit, const std::string& report, Format format);
+VIT_API std::string render(const std::vector<RunSummary>& runs, Format format);
 VIT_API std::string render(const Placement& placement, Format format);
 VIT_API std::string render(const ToLabel& photos, Format format);
 VIT_API std::string render(const Exported& exported, Format format);

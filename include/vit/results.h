@@ -157,6 +157,9 @@ struct TrainResult {
   std::optional<Evaluation> evaluation;        ///< On the evaluation images.
   std::optional<Evaluation> cross_validation;  ///< On all images, where the run could set only a few aside.
   std::vector<Trade> thresholds;               ///< Those that `train.recall` has set, on held-out training images.
+  bool labels_are_guesses = false;             ///< From the classes' names.
+  double predict_seconds = 0;                  ///< For one picture alone, on this machine.
+  std::vector<std::string> advice;             ///< The one or two things most worth doing next, as sentences.
 };
 
 }  // namespace vit

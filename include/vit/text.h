@@ -13,6 +13,9 @@ namespace vit {
 /// Control characters and bytes that are not UTF-8 become `\xNN`, so that a name cannot drive the terminal.
 VIT_API std::string printable(std::string_view text);
 
+/// Quoted where a shell would otherwise take it for anything but one word.
+VIT_API std::string shell_word(std::string_view word);
+
 /// The candidate that is the fewest edits away from `word`.
 VIT_API std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
 

@@ -12,6 +12,7 @@
 #include "predict/evaluate.h"
 #include "predict/explain.h"
 #include "predict/kept_features.h"
+#include "predict/zero_shot.h"
 #include "store/locate.h"
 #include "store/run_folder.h"
 
@@ -63,9 +64,14 @@ OpenedModel open_model(const LoadOptions& options, const Config& asked, const Co
   RuntimeOptions on_cpu = options.runtime;
   on_cpu.device = "cpu";
   const ThreadLimit limit(machine_for(on_cpu, {}).threads);  // This also refuses wrong options before a download.
-  const ModelFile file(locate_model(options.model, context));
+  const bool guesses = !options.classes.empty();
+  const std::vector<std::string> names = guesses ? distinct_names(options.classes) : options.classes;
+  const ModelFile file(
+      locate_model(guesses && options.model.empty() ? asked.settings.data.guesser : options.model, context));
   if (options.copy_file) file.take_snapshot();
-  return {file, file.read(asked, context.log)};
+  OpenedModel model{file, file.read(asked, context.log)};
+  if (guesses) add_head_from_names(model.checkpoint, file, names, context);
+  return model;
 }
 
 /// A model that is stored in int8 runs so, unless the caller says otherwise.
@@ -162,6 +168,8 @@ TaskKind Classifier::task() const { return state_->predictor.task().kind(); }
 bool Classifier::tells_unfamiliar() const { return state_->predictor.familiarity().has_value(); }
 
 const std::vector<std::string>& Classifier::classes() const { return state_->predictor.task().classes().names; }
+
+const std::vector<std::string>& Classifier::data_labels() const { return state_->predictor.task().classes().labels; }
 
 int64_t Classifier::feature_count() const { return state_->predictor.settings().model.feature_dim(); }
 

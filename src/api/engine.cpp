@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "api/guard.h"
+#include "api/guessing.h"
 #include "api/logging.h"
 #include "base/module.h"
 
@@ -33,8 +34,14 @@ Machine machine_for(const RuntimeOptions& options, const Log& log) {
 }
 
 TrainResult train(const TrainOptions& options) {
-  return guarded(
-      [&] { return engine().train(options, {log_to(options.on_log), options.on_progress, options.should_stop}); });
+  const auto guess = [&](const Settings& settings, const Context& context) {
+    ConfigOptions config{"recipe:default.yaml", {"data.encoding=" + settings.data.encoding}};
+    if (!settings.model.pretrained.empty()) config.overrides.push_back("model.pretrained=" + settings.model.pretrained);
+    return guessed_list(settings.data, {"", config, options.runtime, options.on_progress, options.on_log}, context);
+  };
+  return guarded([&] {
+    return engine().train(options, guess, {log_to(options.on_log), options.on_progress, options.should_stop});
+  });
 }
 
 Audit audit(const AuditOptions& options) {

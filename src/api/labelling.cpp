@@ -1,28 +1,30 @@
 #include "vit/labelling.h"
 
+#include <algorithm>
 #include <mutex>
 #include <numeric>
 #include <ranges>
 
+#include "api/backbone.h"
 #include "api/guard.h"
+#include "api/guessing.h"
 #include "api/logging.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "image/decode.h"
 #include "image/encode.h"
-#include "label/adviser.h"
-#include "label/pile.h"
 #include "label/real_path.h"
-#include "store/locate.h"
-#include "vit/classifier.h"
-#include "weights/model_file.h"
 
 namespace vit {
 namespace {
 
 constexpr int64_t kRecentAnswers = 50;
-constexpr int64_t kPatchesAcross = 11;
 constexpr int64_t kPhotosPerThreadAtOnce = 24;
+/// Guesses only have to start the head off. They begin once there are so many photos to choose from.
+constexpr int64_t kGuessesPerClass = 8;
+constexpr int64_t kFewestGuesses = 32;
+constexpr int64_t kGuessesPerThreadAtOnce = 4;
+constexpr int64_t kPhotosBeforeGuessing = 96;
 
 ConfigOptions with_recipe(ConfigOptions options) {
   if (options.file.empty()) options.file = "default.yaml";
@@ -30,6 +32,8 @@ ConfigOptions with_recipe(ConfigOptions options) {
 }
 
 DataSettings data_of(const LabelOptions& options) {
+  if (options.guess && options.classes.empty())
+    fail<UsageError>("--guess needs the names to guess from, as in --classes cat,dog");
   DataSettings data = read_config(with_recipe(options.config)).settings.data;
   if (data.path.empty()) fail<UsageError>("give the photos to label");
   data.path = absolute_path(expand_home(data.path));
@@ -43,20 +47,8 @@ DataSettings data_of(const LabelOptions& options) {
   return data;
 }
 
-/// As the default recipe's first pass sees the photos.
-Classifier open_backbone(const LabelOptions& options) {
-  ConfigOptions config = with_recipe(options.config);
-  const Settings settings = read_config(config).settings;
-  if (settings.model.pretrained.empty())
-    fail<UsageError>("labelling needs a pretrained model, and the config names none");
-  LoadOptions load{settings.model.pretrained, config, options.runtime, options.on_progress, options.on_log};
-  if (settings.preprocess.resize == Resize::automatic) load.config.overrides.emplace_back("preprocess.resize=squash");
-  if (settings.model.image_size == kAuto) {
-    const ModelFile file(locate_model(load.model, {log_to(options.on_log), options.on_progress}));
-    const int64_t patch = file.read(read_config(config), {}).config.settings.model.patch_size;
-    load.config.overrides.push_back(fmt::format("model.image_size={}", kPatchesAcross * patch));
-  }
-  return Classifier(load);
+LoadOptions loading_for(const LabelOptions& options) {
+  return {"", with_recipe(options.config), options.runtime, options.on_progress, options.on_log};
 }
 
 Tags tidied(const std::vector<std::string>& names) {
@@ -85,8 +77,12 @@ struct Labelling::State {
         pile(find_pile(data, options.unlabelled, log)),
         list(expand_home(options.labels), pile.given, data),
         first_classes(tidied(options.classes)),
-        backbone(open_backbone(options)),
+        backbone(open_backbone(loading_for(options))),
         raw(std::ssize(pile.photos), backbone.feature_count()) {
+    if (options.guess) {
+      guesser = open_guesser(loading_for(options), data, first_classes);
+      guesses_left = std::max(kFewestGuesses, kGuessesPerClass * std::ssize(first_classes));
+    }
     for (const Source& photo : pile.photos) index.emplace(photo.path, std::ssize(index));
     const auto is_stranger = [&](const auto& row) { return !index.contains(row.first); };
     if (const auto strangers = std::ranges::count_if(list.rows(), is_stranger); strangers > 0)
@@ -113,8 +109,8 @@ struct Labelling::State {
     return found != list.rows().end() && !found->second.label.empty() ? &found->second : nullptr;
   }
 
-  std::vector<std::pair<int64_t, const LabelRow*>> answered() const {
-    std::vector<std::pair<int64_t, const LabelRow*>> rows;
+  LabelledPhotos answered() const {
+    LabelledPhotos rows;
     for (const auto* row : list.ordered()) {
       const auto found = index.find(row->first);
       if (found != index.end() && !row->second.label.empty()) rows.emplace_back(found->second, &row->second);
@@ -124,14 +120,19 @@ struct Labelling::State {
 
   std::vector<int64_t> photos_looked_at() const { return {std::from_range, std::views::iota(int64_t{0}, looked_at)}; }
 
+  void update_features() {
+    if (features.count() == looked_at) return;
+    adviser.reset();
+    features = comparable(raw, looked_at);
+  }
+
   const Adviser& advice() {
-    if (features.count() != looked_at) {
-      adviser.reset();
-      features = raw.some(photos_looked_at());
-      features.subtract(features.mean());
-      features.normalize();
+    update_features();
+    if (!adviser) {
+      const LabelledPhotos answers = answered();
+      const std::vector<Guess> confident = confident_among(guesses);
+      adviser.emplace(features, answers, first_classes, standing_guesses(confident, answers));
     }
-    if (!adviser) adviser.emplace(features, answered(), first_classes);
     first_classes = adviser->classes();  // Their order gives them their keys, so it must not change.
     return *adviser;
   }
@@ -146,6 +147,43 @@ struct Labelling::State {
     return result;
   }
 
+  void look_at_more() {
+    const Range photos{looked_at, std::min(kPhotosPerThreadAtOnce * backbone.threads(), raw.count() - looked_at)};
+    const std::vector<Embedding> embeddings = embed_photos(backbone, pile, photos);
+    const std::scoped_lock lock(mutex);
+    for (const auto& [own, error] : embeddings) {
+      const int64_t photo = looked_at++;
+      std::ranges::copy(own, raw[photo].begin());
+      if (error.empty()) continue;
+      excluded.insert(photo);
+      log.warn("cannot read {}: {}", source(photo).path, error);
+    }
+  }
+
+  void guess_more(const Classifier& model) {
+    const std::vector<int64_t> photos = locked([&] {
+      update_features();
+      return next_to_guess(features, guesses, std::min(guesses_left, kGuessesPerThreadAtOnce * model.threads()),
+                           excluded);
+    });
+    const std::vector<Guess> more = guess_photos(model, pile, photos);
+    const std::scoped_lock lock(mutex);
+    for (Guess guess : more) {
+      if (const auto name = new_names.find(guess.row.label[0]); name != new_names.end())
+        guess.row.label = {name->second};
+      guesses.push_back(std::move(guess));
+    }
+    guesses_left = more.empty() ? 0 : guesses_left - std::ssize(photos);
+    adviser.reset();
+  }
+
+  /// For the guesses so far, and those to come.
+  void rename_guesses(const std::string& from, const std::string& to) {
+    for (Guess& guess : guesses) std::ranges::replace(guess.row.label, from, to);
+    for (std::string& name : new_names | std::views::values) name = name == from ? to : name;
+    new_names.emplace(from, to);
+  }
+
   void commit(LabelList::Change change) {
     adviser.reset();
     if (!change.empty()) list.commit(std::move(change));
@@ -158,6 +196,7 @@ struct Labelling::State {
   LabelList list;
   Tags first_classes;
   Classifier backbone;
+  std::optional<Classifier> guesser;  // Until it has made its guesses.
 
   std::mutex mutex;
   Points raw;
@@ -165,6 +204,9 @@ struct Labelling::State {
   std::set<int64_t> excluded;  // Passed over, or unreadable.
   Points features;
   std::optional<Adviser> adviser;
+  std::vector<Guess> guesses;
+  int64_t guesses_left = 0;
+  std::map<std::string, std::string> new_names;
 };
 
 Labelling::Labelling(const LabelOptions& options) : state_(guarded([&] { return std::make_unique<State>(options); })) {}
@@ -173,21 +215,16 @@ Labelling::~Labelling() = default;
 
 bool Labelling::look_further() {
   State& state = *state_;
-  const int64_t first = state.looked_at;
-  const int64_t count = std::min(kPhotosPerThreadAtOnce * state.backbone.threads(), state.raw.count() - first);
-  std::vector<Picture> pictures;
-  for (int64_t i = 0; i < count; ++i) pictures.emplace_back(state.source(first + i).path);
-  const std::vector<Embedding> embeddings = state.backbone.embed_batch(pictures);
+  if (state.looked_at < state.raw.count()) state.look_at_more();
+  if (state.guesser && state.looked_at >= std::min(kPhotosBeforeGuessing, state.raw.count()))
+    state.guess_more(*state.guesser);
+  if (state.guesses_left == 0) state.guesser.reset();
+  return state.looked_at < state.raw.count() || state.guesser;
+}
 
-  const std::scoped_lock lock(state.mutex);
-  for (const auto& [features, error] : embeddings) {
-    const int64_t photo = state.looked_at++;
-    std::ranges::copy(features, state.raw[photo].begin());
-    if (error.empty()) continue;
-    state.excluded.insert(photo);
-    state.log.warn("cannot read {}: {}", state.source(photo).path, error);
-  }
-  return state.looked_at < state.raw.count();
+int64_t Labelling::looked_at() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->looked_at;
 }
 
 LabellingStatus Labelling::status() const {
@@ -199,7 +236,9 @@ LabellingStatus Labelling::status() const {
                            .labelled = std::ssize(answered),
                            .has_tags = adviser.has_tags(),
                            .can_undo = state_->list.can_undo(),
-                           .came_labelled = !state_->pile.given.empty()};
+                           .came_labelled = !state_->pile.given.empty(),
+                           .guessed = std::ssize(state_->guesses),
+                           .is_guessing = state_->guesses_left > 0};
     std::map<std::string, int64_t> sizes;
     for (const LabelRow* row : answered | std::views::values | std::views::reverse) {
       for (const std::string& name : row->label) ++sizes[name];
@@ -291,6 +330,7 @@ void Labelling::rename(const std::string& from, const std::string& to) {
         change.emplace_back(path, LabelRow{renamed(row.label), renamed(row.suggested), row.origin, row.order});
     }
     state_->commit(std::move(change));
+    state_->rename_guesses(from, names[0]);
     std::ranges::replace(state_->first_classes, from, names[0]);
     state_->first_classes = tidied(state_->first_classes);
   });

@@ -19,6 +19,11 @@ class Log {
   }
 
   template <class... Args>
+  void detail(fmt::format_string<Args...> message, Args&&... args) const {
+    if (sink_) sink_(LogLevel::detail, printable(fmt::format(message, std::forward<Args>(args)...)));
+  }
+
+  template <class... Args>
   void warn(fmt::format_string<Args...> message, Args&&... args) const {
     if (sink_) sink_(LogLevel::warning, printable(fmt::format(message, std::forward<Args>(args)...)));
   }

@@ -78,6 +78,16 @@ std::string lowercase(std::string_view text) {
   return result;
 }
 
+std::string unicode_lowercase(std::string_view text) {
+  uint8_t* mapped = nullptr;
+  const auto length = utf8proc_map_custom(
+      reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &mapped, UTF8PROC_COMPOSE,
+      [](int32_t code, void*) { return utf8proc_tolower(code); }, nullptr);
+  const std::unique_ptr<uint8_t, decltype(&std::free)> owned(mapped, &std::free);
+  if (length < 0) throw Error(utf8proc_errmsg(length));
+  return {reinterpret_cast<const char*>(mapped), static_cast<size_t>(length)};
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
@@ -156,6 +166,16 @@ std::string percent_decoded(std::string_view text) {
 
 std::string valid_utf8(std::string_view text) {
   return escape(text, [](int32_t) { return false; });
+}
+
+std::string shell_word(std::string_view word) {
+  const auto safe = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("-_./=:,@").contains(static_cast<char>(c));
+  };
+  if (!word.empty() && std::ranges::all_of(word, safe)) return std::string(word);
+  std::string text = "'";
+  for (const char c : word) text += c == '\'' ? "'\\''" : std::string(1, c);
+  return text + "'";
 }
 
 std::string canonical_name(std::string_view text) {

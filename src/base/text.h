@@ -11,6 +11,8 @@
 namespace vit {
 
 std::string lowercase(std::string_view text);
+/// Of every script. `text` is UTF-8.
+std::string unicode_lowercase(std::string_view text);
 std::string_view trim(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
 

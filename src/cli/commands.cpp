@@ -10,11 +10,11 @@
 #include <thread>
 
 #include "cli/inputs.h"
-#include "cli/shell.h"
 #include "cli/terminal.h"
 #include "serve/label_site.h"
 #include "serve/serve.h"
 #include "vit/cache.h"
+#include "vit/submission.h"
 #include "vit/text.h"
 #include "vit/train.h"
 
@@ -45,7 +45,7 @@ void refuse_a_model_as_input(const fs::path& input) {
                         input.extension() == ".vit" || fs::exists(input / ".run", error) ||
                         fs::exists(input / "model.safetensors", error);
   if (is_model && input != ".")
-    throw UsageError(fmt::format("{0} is a model, not images; give it as --ckpt {0}", input.string()));
+    throw UsageError(fmt::format("{0} is a model, not images; give it as --model {0}", input.string()));
 }
 
 void refuse_flags_of_other_tasks(const Request& request, TaskKind task) {
@@ -64,6 +64,23 @@ void warn_if_unreadable(const std::string& path, const std::string& error, int& 
   status = kSomeUnreadable;
 }
 
+int print_submission(const Classifier& classifier, const Request& request) {
+  if (request.inputs.size() != 1) throw UsageError("--submission takes one input: the contest's sample submission");
+  const Submission submission(request.inputs[0], classifier, request.load.config);
+  if (!request.quiet) log_line(LogLevel::info, printable("Filling in " + submission.meaning()));
+  print(submission.header());
+  int status = kDone;
+  const auto fill_in = [&](const Portion& portion) {
+    const auto predictions = classifier.predict_batch(pictures_at(portion.paths), std::numeric_limits<int>::max());
+    for (size_t i = 0; i < predictions.size(); ++i) {
+      print(submission.row(portion.names[i], predictions[i]));
+      warn_if_unreadable(portion.names[i], predictions[i].error, status);
+    }
+  };
+  for_each_portion(classifier, request.inputs, fill_in, {});
+  return status;
+}
+
 void print_address(const std::string& address) {
   print(address + "\n");
   flush_output();
@@ -80,7 +97,7 @@ void print_next_to_label(const LabelOptions& options, const Request& request) {
   const auto report = [&](int64_t done) {
     if (options.on_progress) options.on_progress({"Looking at the photos", done, photos});
   };
-  while (labelling.look_further()) report(options.on_progress ? labelling.status().looked_at : 0);
+  while (labelling.look_further()) report(labelling.looked_at());
   report(photos);
   std::vector<std::string> paths;
   for (const Card& card : labelling.cards(labelling.next(request.next))) paths.push_back(card.path);
@@ -130,6 +147,7 @@ int run_eval(const Request& request) {
 int run_predict(const Request& request) {
   if (request.load.model.empty()) std::ranges::for_each(request.inputs, refuse_a_model_as_input);
   const Classifier classifier(request.load);
+  if (request.submission) return print_submission(classifier, request);
   refuse_flags_of_other_tasks(request, classifier.task());
   const AnswerForm form{request.format, classifier.task(), classifier.tells_unfamiliar(), request.min_confidence,
                         request.all_classes ? classifier.classes() : std::vector<std::string>()};
@@ -204,8 +222,8 @@ int run_serve(const Request& request) {
 
 int run_label(const Request& request) {
   const LoadOptions& load = request.load;
-  const LabelOptions options{load.config,  request.labels,   request.classes, request.unlabelled,
-                             load.runtime, load.on_progress, log_line};
+  const LabelOptions options{load.config,  request.labels,   load.classes, request.unlabelled,
+                             load.runtime, load.on_progress, log_line,     request.guess};
   if (request.next > 0) {
     print_next_to_label(options, request);
     return kDone;
@@ -255,6 +273,11 @@ int run_sort(const Request& request) {
 int run_cache(const Request& request) {
   if (request.clear) clear_cache();
   print(render(describe_cache(), request.format));
+  return kDone;
+}
+
+int run_runs(const Request& request) {
+  print(render(list_runs(request.data.empty() ? "runs" : request.data, log_line), request.format));
   return kDone;
 }
 

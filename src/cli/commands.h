@@ -15,7 +15,9 @@ struct Request {
   std::string data;
   std::string split;
   std::string out;
+  bool quiet = false;
   bool all_classes = false;
+  bool submission = false;
   bool resume = false;
   bool alone = false;
   bool clear = false;
@@ -30,7 +32,7 @@ struct Request {
   std::optional<int> port;
   bool no_auth = false;
   std::string labels = "labels.csv";
-  std::vector<std::string> classes;
+  bool guess = false;
   bool unlabelled = false;
   int next = 0;
   Transfer transfer = Transfer::copy;
@@ -48,6 +50,7 @@ int run_serve(const Request& request);
 int run_label(const Request& request);
 int run_sort(const Request& request);
 int run_info(const Request& request);
+int run_runs(const Request& request);
 int run_cache(const Request& request);
 
 /// Prints the message, ends any other processes of the run, and returns `status`.

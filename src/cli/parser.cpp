@@ -1,17 +1,17 @@
 #include "cli/parser.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <charconv>
 #include <filesystem>
+#include <ranges>
 #include <span>
 
 #include "cli/commands.h"
-#include "cli/shell.h"
+#include "cli/help.h"
 #include "cli/terminal.h"
 #include "vit/text.h"
 
@@ -19,6 +19,49 @@ namespace vit::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr auto kIntroduction = R"(Example:
+  vit train photos/      learns from a folder for each class
+  vit predict new.jpg    says which class a new photo shows
+
+vit makes an image classifier from your photos, and runs it.)";
+
+constexpr auto kRunnerIntroduction = R"(Example:
+  vit-run predict new.jpg --model model.vit
+
+vit-run runs the image classifiers that vit trains.)";
+
+template <class Number>
+CLI::Validator from_to(Number low, Number high) {
+  const auto check = [=](const std::string& text) {
+    Number value{};
+    const bool fits = CLI::detail::lexical_cast(text, value) && value >= low && value <= high;
+    return fits ? ""
+                : fmt::format("expected a {}number from {} to {}, but got `{}`", std::integral<Number> ? "whole " : "",
+                              low, high, text);
+  };
+  return {check, ""};
+}
+
+CLI::Option* one_of(CLI::Option* option, const std::vector<std::string>& words) {
+  const auto check = [=](const std::string& text) {
+    return std::ranges::contains(words, text)
+               ? ""
+               : fmt::format("expected one of {}, but got `{}`", fmt::join(words, ", "), text);
+  };
+  return option->check(check)->type_name(fmt::to_string(fmt::join(words, "|")));
+}
+
+/// Only a run reads these sections, and a config file may have them for that.
+void refuse_training_settings(const std::vector<std::string>& assignments, const std::string& command) {
+  for (const std::string& assignment : assignments) {
+    const std::string key = assignment.substr(0, assignment.find('='));
+    const bool is_for_training =
+        key.starts_with("train.") || key.starts_with("augment.") || (key.starts_with("adapt.") && command != "audit");
+    if (is_for_training && command != "train")
+      throw UsageError(fmt::format("--set {} is for `vit train`; `{}` would ignore it", key, command));
+  }
+}
 
 bool is_same_folder(const fs::path& one, const fs::path& other) {
   return (fs::absolute(one) / "").lexically_normal() == (fs::absolute(other) / "").lexically_normal();
@@ -57,26 +100,29 @@ class Parser {
   explicit Parser(Program program) : program_(program == Program::whole ? "vit" : "vit-run") {
     const bool is_whole = program == Program::whole;
     app_.name(program_);
-    app_.description(is_whole ? "Trains, evaluates and runs Vision Transformer image classifiers."
-                              : "Runs the image classifiers that vit trains.");
-    app_.set_version_flag("--version", program_ + " " VIT_VERSION);
+    app_.description(is_whole ? kIntroduction : kRunnerIntroduction);
+    app_.formatter(make_help_formatter());
+    app_.set_help_flag("-h,--help", "Show this help");
+    app_.set_version_flag("--version", program_ + " " VIT_VERSION, "Show the version");
     app_.require_subcommand(0, 1);
     app_.footer(fmt::format("`{} COMMAND --help` describes each command.", program_));
     if (is_whole) {
       add_label();
       add_train();
+      add_runs();
       add_eval();
     }
     add_predict();
+    if (is_whole) add_sort();
     add_serve();
-    add_embed();
-    add_model_command("info", run_info, "Describe this machine's path and a model", "info --ckpt final.pt");
     if (is_whole) {
-      add_sort();
-      add_audit();
       add_export();
-      add_cache();
+      add_audit();
     }
+    add_embed();
+    add_model_command("info", run_info, "Describe a model, and how this machine would run it", "info --model final.pt");
+    if (is_whole) add_cache();
+    add_completion();
   }
 
   int run(std::span<char*> arguments) {
@@ -91,17 +137,26 @@ class Parser {
                                      nearest(arguments[1], names),
                                      program_ == "vit" ? "" : ". vit-run only runs models, and vit does the rest"));
       }
+      if (const auto chosen = app_.get_subcommands(); !chosen.empty() && !chosen[0]->remaining().empty())
+        throw UsageError(explain_unexpected(app_, *chosen[0], chosen[0]->remaining()[0]));
       throw UsageError(fmt::format("{} (see --help)", error.what()));
+    }
+    if (!shell_.empty()) {
+      print(completion_script(app_, shell_));
+      flush_output();
+      return kDone;
     }
     if (chosen_ == nullptr) {
       std::cerr << app_.help();
       return kWrongUsage;
     }
+    refuse_training_settings(request_.load.config.overrides, app_.get_subcommands()[0]->get_name());
     std::ranges::copy(flag_overrides_, std::back_inserter(request_.load.config.overrides));
     request_.command_line = command_line(arguments);
-    set_quiet(quiet_);
+    set_quiet(request_.quiet);
+    set_verbose(verbose_);
     request_.load.on_log = log_line;
-    if (!quiet_) request_.load.on_progress = make_progress_bar();
+    if (!request_.quiet) request_.load.on_progress = make_progress_bar();
     const int status = chosen_(request_);
     flush_output();
     return status;
@@ -110,20 +165,33 @@ class Parser {
  private:
   using Command = int (*)(const Request&);
 
-  CLI::App& add_command(const char* name, Command handler, const char* summary, const std::string& example) {
-    CLI::App& command = *app_.add_subcommand(name, summary);
+  CLI::App& add_bare_command(const char* name, Command handler, const char* summary, const std::string& example) {
+    CLI::App& command = *app_.add_subcommand(name, summary)->group("COMMANDS");
     command.callback([this, handler] { chosen_ = handler; })->footer(fmt::format("Example: {} {}", program_, example));
-    command.add_option("--config", request_.load.config.file, "A YAML file, or a bundled recipe's name");
+    return command;
+  }
+
+  CLI::App& add_command(const char* name, Command handler, const char* summary, const std::string& example) {
+    CLI::App& command = add_bare_command(name, handler, summary, example);
+    command.add_option("--config", request_.load.config.file, "A YAML file of settings, or a bundled recipe's name")
+        ->type_name("FILE");
     command.add_option("--set", request_.load.config.overrides, "Change one setting; may be repeated")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
     RuntimeOptions& runtime = request_.load.runtime;
-    command.option_defaults()->group("Machine and output");
-    command.add_option("--device", runtime.device, "auto, cpu, cuda or cuda:N");
-    command.add_option("--precision", runtime.precision, "auto, fp32, bf16, fp16 on a GPU, or int8 for inference");
+    command.option_defaults()->group("MACHINE AND OUTPUT");
+    command.add_option("--device", runtime.device, "Where to run; cuda:N names one of several GPUs")
+        ->type_name("auto|cpu|cuda");
+    command
+        .add_option("--precision", runtime.precision,
+                    "Of the arithmetic; int8 is not for training, and fp16 only for a GPU")
+        ->type_name("auto|fp32|bf16|fp16|int8");
     command.add_option("--threads", runtime.threads, "By default, every CPU that the process may use")
-        ->check(CLI::Range(1, 1024).description(""));
-    add_output_flags(command);
+        ->check(from_to(1, 1024))
+        ->type_name("N");
+    if (handler != run_serve) add_json(command);
+    command.add_flag("--quiet", request_.quiet, "Log only warnings");
+    command.add_flag("--verbose", verbose_, "Also log what is measured and chosen on the way")->excludes("--quiet");
     command.option_defaults()->group("OPTIONS");
     return command;
   }
@@ -131,7 +199,8 @@ class Parser {
   CLI::App& add_model_command(const char* name, Command handler, const char* summary, const std::string& example) {
     CLI::App& command = add_command(name, handler, summary, example);
     command
-        .add_option("--ckpt", request_.load.model, "A checkpoint, run folder, model folder or hub name [runs/latest]")
+        .add_option("--model,--ckpt", request_.load.model,
+                    "A model's file or folder, a run, or a hub name [runs/latest]")
         ->type_name("MODEL");
     return command;
   }
@@ -171,15 +240,38 @@ class Parser {
   }
 
   void add_cache() {
-    CLI::App& cache = *app_.add_subcommand("cache", "Show the features that are kept between commands, or remove them");
-    cache.callback([this] { chosen_ = run_cache; })->footer("Example: vit cache --clear");
-    cache.add_flag("--clear", request_.clear, "Remove them all");
-    add_output_flags(cache);
+    CLI::App& cache = add_bare_command("cache", run_cache, "Show what is kept on disk between commands, or remove it",
+                                       "cache --clear");
+    cache.add_flag("--clear", request_.clear, "Remove it all");
+    add_json(cache);
   }
 
-  void add_output_flags(CLI::App& command) {
+  void add_runs() {
+    CLI::App& runs = add_bare_command("runs", run_runs, "List the runs so far, side by side", "runs");
+    runs.add_option("FOLDER", request_.data, "Where they are [runs]");
+    add_json(runs);
+  }
+
+  void add_completion() {
+    CLI::App& completion = add_bare_command("completion", nullptr,
+                                            "Print a script with which a shell completes commands", "completion bash");
+    one_of(completion.add_option("SHELL", shell_, "bash or zsh"), {"bash", "zsh"})->required();
+  }
+
+  void add_json(CLI::App& command) {
     command.add_flag_callback("--json", [this] { request_.format = Format::json; }, "Print the result as JSON");
-    command.add_flag("--quiet", quiet_, "Log only warnings");
+  }
+
+  CLI::Option* add_classes(CLI::App& command, const char* help = "Use no trained model: guess among these names") {
+    const auto add = [this](const std::vector<std::string>& lists) {
+      for (const auto name :
+           lists | std::views::join_with(',') | std::ranges::to<std::string>() | std::views::split(','))
+        request_.load.classes.emplace_back(std::from_range, name);
+      if (request_.load.classes.empty()) throw UsageError("--classes needs names, as in cat,dog");
+    };
+    return command.add_option_function<std::vector<std::string>>("--classes", add, help)
+        ->allow_extra_args(false)
+        ->type_name("A,B,...");
   }
 
   CLI::Option* add_setting(CLI::App& command, const char* flag, const char* type, const std::string& key,
@@ -191,21 +283,22 @@ class Parser {
   void add_data(CLI::App& command) {
     add_setting(command, "DATA", "", "data.path", "Class folders, train/ and val/, a list or an archive");
     add_setting(command, "--eval-data", "DATA", "data.eval_path", "Evaluation images that are kept elsewhere");
-    add_setting(command, "--task", "TASK", "data.task",
-                "multiclass for one class, multilabel for tags, or regression for a number");
+    add_setting(command, "--task", "multiclass|multilabel|regression", "data.task",
+                "One class, any number of tags, or a number");
   }
 
   void add_min_confidence(CLI::App& command) {
     command.add_option("--min-confidence", request_.min_confidence, "Give no label below this probability")
-        ->check(CLI::Range(0.0, 1.0));
+        ->check(from_to(0.0, 1.0))
+        ->type_name("P");
   }
 
   void add_eval() {
     CLI::App& eval =
-        add_model_command("eval", run_eval, "Score a model on labelled images", "eval photos/ --ckpt final.pt");
+        add_model_command("eval", run_eval, "Score a model on labelled images", "eval photos/ --model final.pt");
     eval.add_option("DATA", request_.data, "Labelled images; by default the run's own evaluation split");
-    eval.add_option("--split", request_.split, "Which part of the data")
-        ->check(CLI::IsMember({"train", "val", "test"}));
+    one_of(eval.add_option("--split", request_.split, "Which part of the data"), {"train", "val", "test"});
+    add_classes(eval);
     add_thresholds(eval);
     add_report(eval);
   }
@@ -215,7 +308,9 @@ class Parser {
                                           "predict new-photos/ --csv > labels.csv");
     add_inputs(predict);
     predict.add_option("--top-k", request_.top_k, "Classes to show for each image [1; with --json, 5]")
-        ->check(CLI::Range(1, 1'000'000).description(""));
+        ->check(from_to(1, 1'000'000))
+        ->type_name("N");
+    add_classes(predict);
     add_min_confidence(predict);
     add_thresholds(predict);
     predict
@@ -227,12 +322,16 @@ class Parser {
         ->needs("--csv");
     predict.add_option("--explain", request_.explain, "Write a heat map of each image's evidence there")
         ->type_name("DIR");
+    predict.add_flag("--submission", request_.submission, "INPUT is a contest's sample submission: print it filled in")
+        ->excludes("--json", "--csv", "--top-k", "--min-confidence", "--explain");
   }
 
   void add_serve() {
-    CLI::App& serve = add_model_command("serve", run_serve, "Answer for pictures over HTTP", "serve --ckpt model.vit");
-    serve.add_option("--host", request_.host, "The address to listen on; any but this machine's own needs VIT_API_KEY")
-        ->capture_default_str();
+    CLI::App& serve = add_model_command("serve", run_serve, "Answer for pictures over HTTP", "serve --model model.vit");
+    serve
+        .add_option("--host", request_.host,
+                    "The address to listen on; any but this machine's own needs VIT_API_KEY [127.0.0.1]")
+        ->type_name("ADDRESS");
     add_port(serve, "0 takes a free one [8000]");
     serve.add_flag("--no-auth", request_.no_auth, "Answer anyone who can reach --host, with no key");
     add_min_confidence(serve);
@@ -240,7 +339,7 @@ class Parser {
   }
 
   void add_port(CLI::App& command, const char* help) {
-    command.add_option("--port", request_.port, help)->check(CLI::Range(0, 65535).description(""))->type_name("N");
+    command.add_option("--port", request_.port, help)->check(from_to(0, 65535))->type_name("N");
   }
 
   void add_label() {
@@ -249,19 +348,17 @@ class Parser {
     add_setting(label, "PHOTOS", "", "data.path", "A folder, an archive or a list")
         ->required()
         ->each([this](const std::string& path) { request_.data = path; });
-    label.add_option("--labels", request_.labels, "The list that keeps the answers")
-        ->capture_default_str()
+    label.add_option("--labels", request_.labels, "The list that keeps the answers [labels.csv]")
         ->type_name("FILE.csv");
-    label.add_option("--classes", request_.classes, "Names to offer from the start")
-        ->delimiter(',')
-        ->allow_extra_args(false)
-        ->type_name("A,B,…");
+    add_classes(label, "Names to offer from the start");
+    label.add_flag("--guess", request_.guess, "Start from guesses that go by those names")->needs("--classes");
     label.add_flag("--unlabelled", request_.unlabelled, "The photos' folders are not their classes");
     add_port(label, "By default a free one");
     label.add_option("--next", request_.next, "Serve no page, and print the paths most worth labelling next")
-        ->check(CLI::Range(1, 10'000).description(""))
+        ->check(from_to(1, 10'000))
         ->type_name("N")
         ->excludes("--port");
+    label.get_option("--json")->needs("--next");
     add_setting(label, "--pretrained", "MODEL", "model.pretrained", "The backbone that compares the photos");
     add_no_cache(label);
   }
@@ -271,6 +368,7 @@ class Parser {
                                        "sort new-photos/ --out sorted/");
     add_inputs(sort)->required(false);
     sort.add_option("--out", request_.out, "Where the class folders go")->type_name("DIR")->required();
+    add_classes(sort);
     add_min_confidence(sort);
     add_thresholds(sort);
     sort.add_flag_callback("--link", [this] { request_.transfer = Transfer::link; }, "Make links, not copies");
@@ -279,7 +377,7 @@ class Parser {
         ->excludes("--link");
     sort.add_flag("--dry-run", request_.dry_run, "Only say what would be done");
     sort.add_flag("--undo", request_.undo, "Put what was moved into --out back where it came from")
-        ->excludes("INPUT", "--link", "--ckpt");
+        ->excludes("INPUT", "--link", "--model", "--classes", "--min-confidence", "--threshold");
   }
 
   void add_audit() {
@@ -293,10 +391,10 @@ class Parser {
 
   void add_embed() {
     CLI::App& embed = add_model_command("embed", run_embed, "Write each image's features to a NumPy file",
-                                        "embed photos/ --ckpt facebook/dinov2-small --out features.npy");
+                                        "embed photos/ --model facebook/dinov2-small --out features.npy");
     add_inputs(embed);
     add_no_cache(embed);
-    embed.add_option("--out", request_.out, "FILE.npy; the paths go to FILE.paths.txt")->required();
+    embed.add_option("--out", request_.out, "The paths go to FILE.paths.txt")->type_name("FILE.npy")->required();
   }
 
   void add_export() {
@@ -308,7 +406,11 @@ class Parser {
                                                       {"safetensors", ExportFormat::safetensors},
                                                       {"hf", ExportFormat::hf}};
     const auto choose = [this, formats](const std::string& name) { request_.export_format = formats.at(name); };
-    exporter.add_option_function<std::string>("--format", choose)->check(CLI::IsMember(formats))->required();
+    one_of(exporter.add_option_function<std::string>("--format", choose,
+                                                     "For vit itself, ONNX Runtime, timm or transformers"),
+           {"compact", "onnx", "safetensors", "hf"})
+        ->required();
+    add_classes(exporter);
     exporter.add_option("--out", request_.out, "FILE.vit, FILE.onnx, FILE.safetensors, or a folder")
         ->type_name("PATH")
         ->required();
@@ -318,6 +420,7 @@ class Parser {
   void add_train() {
     CLI::App& train = add_command("train", run_train, "Train a classifier", "train photos/");
     add_data(train);
+    add_classes(train, "The photos have no labels: guess them from these names (data.guess)");
     add_setting(train, "--pretrained", "MODEL", "model.pretrained", "Weights to start from");
     add_setting(train, "--epochs", "N", "train.epochs", "Passes over the data");
     add_setting(train, "--batch-size", "N", "train.batch_size", "Images per step");
@@ -345,6 +448,8 @@ class Parser {
         ->type_name("[DIR]");
     train.callback([this, &train] {
       chosen_ = run_train;
+      if (const auto& names = request_.load.classes; !names.empty())
+        flag_overrides_.push_back(fmt::format("data.guess={}", names));
       request_.resume = train.count("--resume") > 0;
       if (resume_folder_.empty()) return;
       if (!request_.out.empty() && !is_same_folder(request_.out, resume_folder_)) {
@@ -363,7 +468,8 @@ class Parser {
   Command chosen_ = nullptr;
   std::vector<std::string> flag_overrides_;
   std::string resume_folder_;
-  bool quiet_ = false;
+  std::string shell_;
+  bool verbose_ = false;
 };
 
 }  // namespace

@@ -213,6 +213,12 @@ void Config::continue_run(Settings started, const std::string& name) {
   if (!changes.empty()) fail<UsageError>("cannot resume {} with another recipe: {}", name, fmt::join(changes, "; "));
 }
 
+bool Config::is_from_a_recipe(const std::string& key) const {
+  if (!given(key)) return false;
+  const std::string file = origins_.at(key).substr(0, origins_.at(key).rfind(':'));
+  return file.starts_with("recipe:") || (!fs::is_regular_file(file) && bundled_recipe(file));
+}
+
 void Config::refuse(const std::string& key, const std::string& reason) const {
   fail<UsageError>("{}{} {}", given(key) ? origins_.at(key) + ": " : "", key, reason);
 }
@@ -229,9 +235,10 @@ void Config::validate() const {
   }
   if (model.hidden_dim() < 1) refuse("model.mlp_ratio", "leaves the MLP with no units");
   if (model.in_channels == 2) refuse("model.in_channels", "must be 1 or 3");
-  if (!model.class_token && model.pool != Pool::mean) refuse("model.class_token", "is off, so model.pool must be mean");
+  if (!model.class_token && model.pool != Pool::mean && model.pool != Pool::attention)
+    refuse("model.class_token", "is off, so model.pool must be mean or attention");
   if (model.pool == Pool::distilled && !model.distillation_token) refuse("model.pool", "needs a distillation token");
-  if (model.norm_after_pool && model.feature_dim() != model.embed_dim) {
+  if (model.norm_after_pool && model.pool != Pool::class_token && model.pool != Pool::mean) {
     refuse("model.pool", "must be class or mean when the norm follows the pooling");
   }
   if (model.stem == Stem::conv &&

@@ -28,6 +28,9 @@ class Config {
 
   bool given(const std::string& key) const { return origins_.contains(key); }
 
+  /// Whether a bundled recipe was the last to give it.
+  bool is_from_a_recipe(const std::string& key) const;
+
   /// Takes the model and preprocessing settings that `weights` gives, except those given here. Refuses to contradict
   /// the architecture.
   void adopt(const Config& weights, const std::string& name);
@@ -38,9 +41,11 @@ class Config {
   /// Refuses settings that cannot work together.
   void validate() const;
 
+  /// Throws UsageError, with where the setting was given.
+  [[noreturn]] void refuse(const std::string& key, const std::string& reason) const;
+
  private:
   void load(const std::string& file_or_recipe, int depth);
-  [[noreturn]] void refuse(const std::string& key, const std::string& reason) const;
 
   std::map<std::string, std::string> origins_;
 };

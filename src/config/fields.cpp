@@ -280,6 +280,8 @@ void declare(Table& t, DataSettings& s) {
   t.add("list_numbers", choice(s.list_numbers, {"auto", "labels", "positions"}),
         "Whether a list's numbers are `labels`, or `positions` in the class order counted from 0");
   t.add("group", text(s.group), "Images that stay on one side of a split: a list column, or a pattern over the path");
+  t.add("guess", patterns(s.guess), "For images with no labels: the names of the classes, to guess labels from");
+  t.add("guesser", path(s.guesser), "The image-text model that guesses");
 }
 
 void declare(Table& t, ModelSettings& s) {
@@ -287,8 +289,10 @@ void declare(Table& t, ModelSettings& s) {
   t.add("pretrained", path(s.pretrained), "Weights to start from: a hub name, a folder or a file");
   t.add("image_size", size_or_auto(s.image_size),
         "Side of the input in pixels, or `[height, width]`; `auto` follows the data");
-  t.add("pool", choice(s.pool, {"class", "mean", "class_mean", "distilled"}),
-        "What the head reads: `class`, `mean` of the patches, both (`class_mean`), or `distilled`");
+  t.add(
+      "pool", choice(s.pool, {"class", "mean", "class_mean", "distilled", "attention"}),
+      "What the head reads: `class`, `mean` of the patches, both (`class_mean`), `distilled`, or SigLIP's `attention`");
+  t.add("unit_features", flag(s.unit_features), "Scale those features to length 1");
   t.add("dropout", number(s.dropout, kBelowOne), "After the embedding, the projection and both MLP layers");
   t.add("attention_dropout", number(s.attention_dropout, kBelowOne), "On the attention weights");
   t.add("drop_path", number(s.drop_path, kBelowOne), "Stochastic depth, rising from 0 to this at the last block");
@@ -308,7 +312,7 @@ void declare(Table& t, ModelSettings& s) {
   t.add("qkv_bias", flag(s.qkv_bias), "Bias on queries, keys and values");
   t.add("qk_scale", number(s.qk_scale, kNotNegative), "Scale of the attention scores; 0 means 1/sqrt(head size)");
   t.add("activation", choice(s.activation, {kActivationNames.begin(), kActivationNames.end()}),
-        fmt::format("`{}`", fmt::join(kActivationNames, "` or `")));
+        fmt::format("One of `{}`", fmt::join(kActivationNames, "`, `")));
   t.add("layer_norm_eps", number(s.layer_norm_eps, kPositive), "Epsilon of every LayerNorm");
   t.add("layer_scale", number(s.layer_scale, kNotNegative),
         "First value of a learned scale on each branch; 0 for none");

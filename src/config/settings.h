@@ -43,13 +43,15 @@ struct DataSettings {
   std::string root;
   std::vector<std::string> exclude;
   std::string encoding;
+  std::vector<std::string> guess;  ///< The classes, where the images have no labels.
+  std::string guesser = "google/siglip2-base-patch16-224";
 };
 
-enum class Activation : uint8_t { gelu, relu };
-/// In the same order, and as timm and transformers call them too.
-constexpr std::array kActivationNames{"gelu", "relu"};
+enum class Activation : uint8_t { gelu, relu, gelu_tanh };
+/// In the same order, and as timm calls them too.
+constexpr std::array kActivationNames{"gelu", "relu", "gelu_tanh"};
 
-enum class Pool : uint8_t { class_token, mean, class_and_mean, distilled };
+enum class Pool : uint8_t { class_token, mean, class_and_mean, distilled, attention };
 enum class Stem : uint8_t { patch, conv };
 enum class PositionResize : uint8_t { antialiased, plain, corners };
 enum class Init : uint8_t { timm, paddle, pytorch };
@@ -80,6 +82,7 @@ struct ModelSettings {
   double drop_path = 0;
   Init init = Init::timm;
   PositionResize position_resize = PositionResize::antialiased;
+  bool unit_features = false;
 
   int64_t leading_tokens() const { return (class_token ? 1 : 0) + (distillation_token ? 1 : 0) + registers; }
   int64_t hidden_dim() const {
@@ -89,6 +92,7 @@ struct ModelSettings {
     switch (pool) {
       case Pool::class_token:
       case Pool::mean:
+      case Pool::attention:
         break;
       case Pool::class_and_mean:
       case Pool::distilled:
@@ -179,6 +183,10 @@ struct TrainSettings {
   int64_t keep_checkpoints = 3;
   std::map<std::string, double> recall;
 };
+
+/// An adaptation looks at every image with this grid first. It takes under half of the usual one's arithmetic, and
+/// with the last block trained, most sets lose nothing by it.
+constexpr int64_t kSurveyGrid = 11;
 
 struct AdaptSettings {
   bool enabled = false;

@@ -29,6 +29,8 @@ std::string first_broken(const Deployable& deployable, std::vector<Limit> limits
   const double usual_scale = std::sqrt(static_cast<double>(s.num_heads) / static_cast<double>(s.embed_dim));
   const bool crops_a_rectangle = deployable.preprocess.resize == Resize::crop && !(*s.image_size).is_square();
   limits.insert(limits.begin(), {{s.stem != Stem::patch, "model", "stem"},
+                                 {s.pool == Pool::attention, "model", "pool"},
+                                 {s.unit_features, "model", "unit_features"},
                                  {crops_a_rectangle, "preprocess", "resize"},
                                  {s.qk_scale > 0 && std::abs(s.qk_scale / usual_scale - 1) > 1e-6, "model", "qk_scale"},
                                  {s.distillation_token && (s.pool != Pool::distilled || s.registers > 0), "model",
@@ -188,7 +190,8 @@ ForeignModel as_transformers(const Deployable& deployable, Arrays weights) {
               {"num_hidden_layers", s.depth},
               {"num_attention_heads", s.num_heads},
               {"qkv_bias", s.qkv_bias},
-              {"hidden_act", sections_of(deployable)["model"]["activation"]},
+              {"hidden_act", s.activation == Activation::gelu_tanh ? Json(kTanhGelu)
+                                                                   : sections_of(deployable)["model"]["activation"]},
               {"layer_norm_eps", s.layer_norm_eps},
               {kOwnSection, own_section(deployable)}};
   if (const Size size = *s.image_size; needs_dinov2(s) && !size.is_square()) {

@@ -69,11 +69,17 @@ class Emitter : public OnnxGraph {
                 {{"perm", order}});
     };
     const Value normed = norm(x.values, layer.norm);
-    const Value scores = op("MatMul", {heads(asking(normed), 0, {0, 2, 1, 3}), heads(normed, 1, {0, 2, 3, 1})});
+    const Value query =
+        layer.learned_query
+            ? constant(weights_[*layer.learned_query].reshaped({1, layer.heads, 1, width / layer.heads}))
+            : heads(asking(normed), 0, {0, 2, 1, 3});
+    const int64_t keys = layer.learned_query ? 0 : 1;
+    const Value scores = op("MatMul", {query, heads(normed, keys, {0, 2, 3, 1})});
     const Value weights = op("Softmax", {op("Mul", {scores, scalar(layer.scale)})});
-    Value context = op("MatMul", {weights, heads(normed, 2, {0, 2, 1, 3})});
+    Value context = op("MatMul", {weights, heads(normed, keys + 1, {0, 2, 1, 3})});
     context = op("Reshape", {op("Transpose", {context}, {{"perm", Integers{0, 2, 1, 3}}}), integers({0, 0, width})});
-    return add_branch(asking(x.values), linear(context, layer.projection), layer.branch);
+    const Value value = linear(context, layer.projection);
+    return layer.learned_query ? value : add_branch(asking(x.values), value, layer.branch);
   }
 
   Value mlp(const Tokens<Value>& x, const Mlp& layer) {
@@ -97,22 +103,25 @@ class Emitter : public OnnxGraph {
     return op("Concat", {left, right}, {{"axis", int64_t{1}}});
   }
 
+  Value unit_length(const Value& x) { return op("Div", {x, op("Max", {length(x, 1), scalar(kLeastLength)})}); }
+
   Value head(const Value& features, const Head& layer) {
     const auto [weight, bias] = head_as_one(weights_, layer);
     return op("Add", {times(features, weight), constant(bias)});
   }
 
   Value is_unfamiliar(const Value& features, const Familiarity& familiarity) {
-    const auto length = [&](const Value& rows, int64_t keeps_axis) {
-      return op("ReduceL2", {rows}, {{"axes", Integers{1}}, {"keepdims", keeps_axis}});
-    };
-    const Value unit = op("Div", {features, length(features, 1)});
-    const Value whitened = op("Add", {times(unit, familiarity.whitening), constant(familiarity.offset)});
+    const Value whitened =
+        op("Add", {times(unit_length(features), familiarity.whitening), constant(familiarity.offset)});
     return op("Greater", {length(whitened, 0), scalar(1)});
   }
 
  private:
   Value parameter(ParameterId id) { return constant(weights_[id]); }
+
+  Value length(const Value& rows, int64_t keeps_axis) {
+    return op("ReduceL2", {rows}, {{"axes", Integers{1}}, {"keepdims", keeps_axis}});
+  }
 
   Value tokens(const Value& x, int64_t first, int64_t end) {
     return op("Slice", {x, integers({first}), integers({end}), integers({1})});
@@ -139,6 +148,8 @@ class Emitter : public OnnxGraph {
         return gelu(x);
       case Activation::relu:
         return op("Relu", {x});
+      case Activation::gelu_tanh:
+        return tanh_gelu(x);
     }
     unreachable();
   }
@@ -147,6 +158,12 @@ class Emitter : public OnnxGraph {
   Value gelu(const Value& x) {
     const Value twice_cdf = op("Add", {op("Erf", {op("Div", {x, scalar(std::numbers::sqrt2)})}), scalar(1)});
     return op("Mul", {op("Mul", {x, twice_cdf}), scalar(0.5)});
+  }
+
+  Value tanh_gelu(const Value& x) {
+    const Value cubic = op("Add", {x, op("Mul", {op("Pow", {x, scalar(3)}), scalar(0.044715)})});
+    const Value tanh = op("Tanh", {op("Mul", {cubic, scalar(std::numbers::sqrt2 * std::numbers::inv_sqrtpi)})});
+    return op("Mul", {op("Mul", {x, scalar(0.5)}), op("Add", {tanh, scalar(1)})});
   }
 
   /// Channels last, in and out.

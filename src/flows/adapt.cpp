@@ -31,32 +31,32 @@ bool should_fine_tune(const Problem& problem, const Plan& plan, const HeadChoice
   if (plan.fine_tune == FineTune::always) return true;
   if (settings.train.epochs != kAuto || settings.adapt.blocks == 0) return false;  // It was asked to have none.
   if (leaves_little_to_gain(choice, settings)) {
-    log.info("That leaves little to gain from a fine-tune; --epochs N tries one all the same");
+    log.detail("That leaves little to gain from a fine-tune; --epochs N tries one all the same");
     return false;
   }
   if (!can_validate(problem, settings)) {
-    log.info("Too few images to validate a fine-tune on, so more images would help most; --epochs N tries one anyway");
+    log.detail("Too few images to validate a fine-tune on; --epochs N tries one anyway");
     return false;
   }
-  if (plan.fine_tune == FineTune::never)
-    log.info("A longer --time-limit would allow a fine-tune of more blocks, which may help");
+  if (plan.fine_tune == FineTune::never && settings.train.time_limit.value > 0)
+    log.info("The time limit leaves no room for a fine-tune");
   return plan.fine_tune != FineTune::never;
 }
 
 void tell_of(const Problem& problem, const Probed& probed) {
   const Log& log = problem.context.log;
   const HeadChoice& choice = probed.choice;
-  log.info("Using {} blocks at {} px (penalty {})", probed.candidate->settings().model.depth, probed.candidate->size(),
-           choice.penalty);
+  log.detail("Using {} blocks at {} px (penalty {})", probed.candidate->settings().model.depth,
+             probed.candidate->size(), choice.penalty);
   const Settings& settings = probed.candidate->settings();
   if (const double limit = settings.adapt.max_latency.value; limit > 0) {
     const double seconds = LatencyMeter(problem).seconds_of(settings);
     log.info("It predicts in {:.3g} ms here", 1000 * seconds);
     if (seconds > limit) log.warn("that is over the limit, which it kept when it was chosen; the machine may be busy");
   }
-  if (!choice.score) return;
-  log.info("Cross-validated {} of a linear head on the training images, with look-alikes held out together: {:.1f}%",
-           problem.objective.figure_name(), 100 * *choice.score);
+  if (!choice.score || !settings.data.guess.empty()) return;
+  log.detail("Cross-validated {} of a linear head on the training images, with look-alikes held out together: {:.1f}%",
+             words_for(problem.objective.figure_name()), 100 * *choice.score);
 }
 
 }  // namespace
@@ -76,10 +76,12 @@ TrainResult adapt(const Problem& problem, const InputPlan& input, RunWriter& wri
   const Probed probed = climb(problem, input, std::move(first));
   Candidate& chosen = *probed.candidate;
   tell_of(problem, probed);
-  if (problem.data.task->kind() == TaskKind::multiclass) outcome.cross_validated_score = probed.choice.score;
-  if (probed.choice.score)
+  if (probed.choice.score && input.settings.data.guess.empty()) {
+    if (problem.data.task->kind() == TaskKind::multiclass) outcome.cross_validated_score = probed.choice.score;
     outcome.observations.note(0, "holdout_", {{problem.objective.figure_name(), *probed.choice.score}});
+  }
   CandidateHead head(problem, probed);
+  outcome.diagnosis = head.diagnose();
 
   const Plan plan = plan_training(chosen.settings(), situation_of(problem, chosen.model(), chosen.images()));
   write_config(plan.settings);

@@ -28,7 +28,7 @@ class Candidate {
   std::span<const Sample> to_tune_on(std::span<const Sample> samples) const;
 
   /// [samples, features], with the tokens kept that the last block would be trained on.
-  Tensor features_and_tokens(std::span<const Sample> samples, const std::string& stage = "Frozen pass");
+  Tensor features_and_tokens(std::span<const Sample> samples, const std::string& stage = "Looking at the images");
 
   /// Those tokens alone.
   void recall_tokens(std::span<const Sample> samples);

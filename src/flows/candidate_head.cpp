@@ -26,6 +26,8 @@ constexpr int64_t kFolds = 5;
 constexpr size_t kEnoughPredicted = 400;
 constexpr int64_t kEnoughOfAClass = 300;
 
+constexpr double kNearlySure = 0.8;
+
 }  // namespace
 
 bool can_validate(const Problem& problem, const Settings& settings) {
@@ -65,6 +67,28 @@ void CandidateHead::finish(Outcome& outcome) {
       linear_ ? linear_->outputs(frozen.features(data.eval, {}, "Scoring")) : frozen.exact_outputs(data.eval);
   warn_if_overrun("scoring the evaluation images", started, settings_->train, problem_->context);
   if (linear_ && !needs_predictions(*settings_)) outcome.cross_validation = cross_validate();
+}
+
+Diagnosis CandidateHead::diagnose() const {
+  const HeadChoice& choice = probed_->choice;
+  const bool has_classes = settings_->data.task == TaskKind::multiclass;
+  const auto score_of = [&](const HeadChoice& head) {
+    return head.score && has_classes ? head.worst_score : head.score;
+  };
+  Diagnosis diagnosis{.score = score_of(choice), .gain_of_last_block = gain_};
+  if (!choice.score || !settings_->data.guess.empty()) return diagnosis;
+  if (const auto& [samples, outputs] = probed_->out_of_fold; has_classes) {
+    const auto [confidence, answer] = (outputs / choice.temperature).softmax(1).max(1);
+    diagnosis.doubted_labels =
+        ((answer != problem_->objective.targets_of(samples)) & (confidence > kNearlySure)).sum().item<int64_t>();
+    // A head that sure is wrong now and then, whatever the labels.
+    const auto expected = ((1 - confidence) * (confidence > kNearlySure)).sum().item<double>();
+    if (static_cast<double>(diagnosis.doubted_labels) < expected) diagnosis.doubted_labels = 0;
+  }
+  if (!leaves_little_to_gain(choice, *settings_))
+    diagnosis.score_with_half = score_of(linear_head_from_half(problem_->objective, probed_->features, probed_->samples,
+                                                               settings_->train, choice.penalty));
+  return diagnosis;
 }
 
 bool CandidateHead::should_train_last_block() const {
@@ -109,20 +133,22 @@ bool CandidateHead::train_last_block() {
   const double standard_error = losses.std().item<double>() / std::sqrt(losses.size(0));
   const bool holds_its_own = context.ranks.broadcast(losses.mean().item<double>() <= kClearLoss * standard_error);
   const Tensor targets = objective.targets_of(held_out);
-  context.log.info("On {} held-out images: the linear head {:.1f}%, with the last block trained {:.1f}%",
-                   held_out.size(), 100 * objective.mean_figure(before.held_out.outputs, targets),
-                   100 * objective.mean_figure(outputs, targets));
+  const double linear_score = objective.mean_figure(before.held_out.outputs, targets);
+  const double score = objective.mean_figure(outputs, targets);
+  context.log.detail("On {} held-out images: the linear head {:.1f}%, with the last block trained {:.1f}%",
+                     held_out.size(), 100 * linear_score, 100 * score);
   if (!holds_its_own) {
-    context.log.info("Keeping the linear head");
+    context.log.detail("Keeping the linear head");
     model_->restore(before.weights);
     return false;
   }
   baseline_ = {{held_out, outputs}, last_layers()};
+  if (losses.mean().item<double>() < -standard_error) gain_ = score - linear_score;
   training.release_held_out();
   training.run_to(1);
   seconds_to_train_ = watch.seconds();
   warn_if_overrun("training the last block", context.clock.seconds() - seconds_to_train_, settings_->train, context);
-  context.log.info("Last block trained in {}", format_duration(seconds_to_train_));
+  context.log.detail("Last block trained in {}", format_duration(seconds_to_train_));
   return true;
 }
 
@@ -164,7 +190,7 @@ HeldOut CandidateHead::predict_out_of_fold() const {
   return result;
 }
 
-std::optional<Evaluation> CandidateHead::cross_validate() const {
+std::optional<Scores> CandidateHead::cross_validate() const {
   const TrainingData& data = problem_->data;
   const TrainingContext& context = problem_->context;
   const TrainSettings& settings = settings_->train;
@@ -176,7 +202,7 @@ std::optional<Evaluation> CandidateHead::cross_validate() const {
   const auto [scored, outputs] = cross_validate_classes(problem_->objective, features, samples, settings);
   warn_if_overrun("cross-validating the head", started, settings, context);
   if (scored.empty()) return std::nullopt;
-  return data.task->score(array_of(outputs), scored).evaluation;
+  return data.task->score(array_of(outputs), scored);
 }
 
 }  // namespace vit

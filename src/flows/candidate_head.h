@@ -18,6 +18,8 @@ class CandidateHead {
   /// be as this left it.
   void finish(Outcome& outcome);
 
+  Diagnosis diagnose() const;
+
  private:
   bool should_train_last_block() const;
   std::pair<LinearHead, Baseline> linear_baseline() const;
@@ -25,7 +27,7 @@ class CandidateHead {
   bool train_last_block();
   void fit_linear();
   HeldOut predict_out_of_fold() const;
-  std::optional<Evaluation> cross_validate() const;
+  std::optional<Scores> cross_validate() const;
 
   const Problem* problem_;
   const Probed* probed_;
@@ -35,6 +37,7 @@ class CandidateHead {
   std::optional<LinearHead> linear_;  // Nothing if the last block was trained.
   std::optional<Baseline> baseline_;
   double seconds_to_train_ = 0;
+  double gain_ = 0;  // Of the last block, on the held-out images.
 };
 
 /// Whether enough images would be held out to tell two models apart.

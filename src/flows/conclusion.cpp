@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "dataset/reading.h"
+#include "flows/latency.h"
 #include "report/headline.h"
 #include "task/thresholds.h"
 
@@ -33,7 +34,10 @@ void score(const Run& run, const Model& model, const ImageLoader& images, Outcom
     result.evaluation = scores.evaluation;
     warn_if_overrun("scoring the evaluation images", started, run.plan.settings.train, run.context);
   }
-  result.cross_validation = std::move(outcome.cross_validation);
+  if (outcome.cross_validation) {
+    result.cross_validation = outcome.cross_validation->evaluation;
+    outcome.observations.scores = outcome.cross_validation;
+  }
   result.cross_validated_accuracy =
       result.cross_validation ? result.cross_validation->accuracy : outcome.cross_validated_score;
   if (const Evaluation* headline = headline_of(result)) {
@@ -43,7 +47,11 @@ void score(const Run& run, const Model& model, const ImageLoader& images, Outcom
   } else if (data.splits_itself) {
     run.context.log.warn("too few images to set any aside, so there is no accuracy");
   }
-  outcome.observations.headline = headline_lines(result);
+}
+
+double seconds_to_predict(const Model& model, const Image& picture, const TrainingContext& context) {
+  const Encoder encoder = model.encoders(context.pass()).outputs;
+  return median_seconds(3, [&] { extract(encoder, {1, [&](int64_t) { return picture; }}); });
 }
 
 /// To calibrate int8 on. The samples are in the order of their hashes, so the first are as good as any.
@@ -60,6 +68,11 @@ std::vector<Image> typical_pictures(const Model& model, const ImageLoader& image
 Json summary_of(const TrainResult& result) {
   Json summary = nlohmann::json(result);
   if (result.accuracy) summary["accuracy"] = *result.accuracy;
+  if (const Evaluation* scores = headline_of(result)) {
+    if (leads_with_balanced_accuracy(*scores)) summary["balanced_accuracy"] = scores->balanced_accuracy;
+    if (scores->tags) summary["mean_average_precision"] = scores->tags->mean_average_precision;
+    if (scores->numbers) summary["mae"] = scores->numbers->mae;
+  }
   if (result.classes_scored > 0) summary["classes_scored"] = result.classes_scored;
   if (result.cross_validated_accuracy) summary["cross_validated_accuracy"] = *result.cross_validated_accuracy;
   return summary;
@@ -79,16 +92,21 @@ TrainResult conclude(const Run& run, const Model& model, const ImageLoader& imag
   TrainResult result{.train_images = std::ssize(data.train),
                      .eval_images = std::ssize(data.eval),
                      .skipped = data.skipped,
-                     .steps = outcome.steps};
+                     .steps = outcome.steps,
+                     .labels_are_guesses = !run.plan.settings.data.guess.empty()};
   describe_model(data.task->classes(), data.task->kind(), run.writer.path(), result);
   calibrate(run, outcome, result);
   const std::vector<Image> typical = typical_pictures(model, images, data.train);
   try {
     score(run, model, images, outcome, result);
+    if (!typical.empty()) result.predict_seconds = seconds_to_predict(model, typical[0], run.context);
     Observations& seen = outcome.observations;
+    seen.headline = headline_lines(result);
+    seen.advice = result.advice = advise(run.plan.settings, outcome.diagnosis, result);
     if (seen.views.empty())
       seen.views = training_views(data, [&](auto examples) { return images.plain_preview(examples); });
     run.writer.update_report(seen, RunState::finished);
+    run.writer.save_times(run.context.clock.seconds(), result.predict_seconds);
   } catch (const std::exception& error) {
     if (!run.context.ranks.is_first()) throw;
     run.writer.save_final(model, outcome.calibration, outcome.familiarity, typical, summary_of(result));
@@ -112,6 +130,7 @@ TrainResult result_of_finished_run(const Checkpoint& final_model, const fs::path
   if (summary.contains("accuracy")) result.accuracy = summary["accuracy"].get<double>();
   if (summary.contains("cross_validated_accuracy"))
     result.cross_validated_accuracy = summary["cross_validated_accuracy"].get<double>();
+  result.labels_are_guesses = !final_model.config.settings.data.guess.empty();
   result.classes_scored = summary.value("classes_scored", int64_t{0});
   return result;
 }

@@ -24,8 +24,8 @@ double error_left(const Run& run, const HeldOut& baseline, const Tensor& tuned_o
   };
   const double before = error_of(baseline.outputs);
   const double after = error_of(tuned_outputs);
-  run.context.log.info("On the held-out images: the head alone {:.1f}% (error {:.4f}), fine-tuned {:.1f}% ({:.4f})",
-                       percent_of(baseline.outputs), before, percent_of(tuned_outputs), after);
+  run.context.log.detail("On the held-out images: the head alone {:.1f}% (error {:.4f}), fine-tuned {:.1f}% ({:.4f})",
+                         percent_of(baseline.outputs), before, percent_of(tuned_outputs), after);
   return after / before;
 }
 
@@ -88,15 +88,16 @@ bool train_from(const Run& run, const Baseline& baseline, Model& model, const Lo
   const Tensor outputs = loader.outputs(model, held_out);
   const double left = error_left(run, baseline.held_out, outputs);
   const bool is_better = left < 1;
-  log.info("Keeping the {}", is_better ? "fine-tuned model" : "head alone");
+  log.info("{}", is_better ? "Keeping the fine-tuned model"
+                           : "The fine-tune did not help, so the model from before it is kept");
   if (!is_better) {
+    outcome.observations = {.history = std::move(outcome.observations.history), .history_is_of_the_model = false};
     model.restore(before);
     return false;
   }
   const int64_t most_steps = kMostFineTuneEpochs * ceil_div(std::ssize(run.data.train), *settings.train.batch_size);
   if (left < kLargeGain && tuned.steps < most_steps)
-    log.info("More time would probably help: try --time-limit {:.0f}m",
-             std::ceil(run.context.clock.seconds() * 4 / 60));
+    outcome.diagnosis.seconds_that_would_help = 4 * run.context.clock.seconds();
   outcome.held_out = {baseline.held_out.samples, outputs};
   // It won with this temperature, however few the images. A shift for each tag would need more of them.
   if (settings.data.task == TaskKind::multiclass)

@@ -117,8 +117,8 @@ class Ladder {
       if (best && share_of_time_left(*best, best->size()) > kMostShare / 2) break;
       Probed probed = probe(*problem_, make(settings), samples);
       const double error = held_out_error(probed, rest, held_out);
-      problem_->context.log.info("With {} blocks at {} px, the error on held-out images is {:.3f}",
-                                 settings.model.depth, probed.candidate->size(), error);
+      problem_->context.log.detail("With {} blocks at {} px, the error on held-out images is {:.3f}",
+                                   settings.model.depth, probed.candidate->size(), error);
       if (error >= least_error) break;  // Fewer blocks still would lose more.
       least_error = error;
       best = std::move(probed.candidate);
@@ -133,9 +133,9 @@ class Ladder {
     Estimate gain = trial.gain_of(other, count);
     while (count < kLargestSample && std::abs(gain.mean - wanted) < gain.standard_error)
       gain = trial.gain_of(other, count *= 2);
-    problem_->context.log.info("By {} images, {} px would change the error of {:.3f} by {:+.3f} ± {:.3f}",
-                               std::min(count, std::ssize(problem_->data.train)), other.size(), trial.survey_error(),
-                               -gain.mean, gain.standard_error);
+    problem_->context.log.detail("By {} images, {} px would change the error of {:.3f} by {:+.3f} ± {:.3f}",
+                                 std::min(count, std::ssize(problem_->data.train)), other.size(), trial.survey_error(),
+                                 -gain.mean, gain.standard_error);
     return gain;
   }
 
@@ -211,6 +211,9 @@ Probed climb(const Problem& problem, const InputPlan& input, std::unique_ptr<Can
   Probed probed = probe(problem, std::move(surveyed), samples);
   auto better = input.sizes.size() > 1 ? ladder.better_size(probed) : nullptr;
   if (!better) return probed;
+  const bool is_larger = better->size().area() > probed.candidate->size().area();
+  problem.context.log.info("Looking again at {} px, {}", better->size(),
+                           is_larger ? "since more detail helps" : "which is as good, and faster");
   probed = {};
   return instead(std::move(better));
 }

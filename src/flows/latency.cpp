@@ -14,6 +14,8 @@ constexpr int64_t kImagesPerThread = 8;
 /// Reading a file counts for no more than this share of the limit: no model could make up for huge photos.
 constexpr double kMostForReading = 0.25;
 
+}  // namespace
+
 double median_seconds(int64_t turns, const std::function<void()>& work) {
   std::vector<double> times;
   for (int64_t turn = 0; turn < turns; ++turn) {
@@ -24,8 +26,6 @@ double median_seconds(int64_t turns, const std::function<void()>& work) {
   std::ranges::sort(times);
   return times[times.size() / 2];
 }
-
-}  // namespace
 
 double LatencyMeter::seconds_of(const Settings& settings) const {
   const TrainingContext& context = problem_->context;

@@ -5,6 +5,8 @@
 
 namespace vit {
 
+double median_seconds(int64_t turns, const std::function<void()>& work);
+
 /// Times models as `vit predict` would run them on this machine.
 class LatencyMeter {
  public:

@@ -29,9 +29,6 @@ constexpr double kPatchesInAll = 1.5e6;
 /// Under a time limit, one pass at a finer grid than the usual may take this share of it.
 constexpr double kShareOfLimit = 1.0 / 3;
 
-/// An adaptation looks at every image with this grid first. It takes under half of the usual one's arithmetic, and
-/// with the last block trained, most sets lose nothing by it.
-constexpr int64_t kSurveyGrid = 11;
 constexpr int64_t kCoarsestGrid = 8;
 /// Under a time limit, that pass is at the coarsest grid if it would otherwise take more than this share of it.
 constexpr double kShareForSurvey = 0.6;

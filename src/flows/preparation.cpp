@@ -10,14 +10,13 @@
 namespace vit {
 namespace {
 
-/// Such as "cpu, bf16, 2 threads, tuned kernels (AVX2)".
+/// Such as "cpu, with 2 threads".
 std::string describe_hardware(const TrainingContext& context) {
   const Machine& machine = context.machine;
   const int processes = context.ranks.count();
-  return fmt::format("{}, {}, {}{} thread{}, {}", machine.device_name(), machine.precision_name(),
+  return fmt::format("{}, with {}{} thread{}", machine.device_name(),
                      processes > 1 ? fmt::format("{} processes of ", processes) : "", machine.threads,
-                     machine.threads == 1 ? "" : "s",
-                     machine.gpu ? "CUDA" : fmt::format("tuned kernels ({})", kernels::vector_target()));
+                     machine.threads == 1 ? "" : "s");
 }
 
 }  // namespace
@@ -66,16 +65,19 @@ void announce(const Problem& problem, const Model& model, const fs::path& run) {
   const TrainingData& data = problem.data;
   const Log& log = problem.context.log;
   log.info("{}; {} images, {} skipped", data.task->describe(), data.train.size() + data.eval.size(), data.skipped);
-  log.info("{:.2f} M parameters at {} px; {}; writing to {}",
-           static_cast<double>(model.architecture().parameter_count()) / 1e6, *model.architecture().settings.image_size,
-           describe_hardware(problem.context), run.string());
+  const TrainingContext& context = problem.context;
+  log.info("Running on {}; writing to {}", describe_hardware(context), run.string());
+  log.detail("{:.2f} M parameters at {} px; {}; {}", static_cast<double>(model.architecture().parameter_count()) / 1e6,
+             *model.architecture().settings.image_size, context.machine.precision_name(),
+             context.machine.gpu ? "CUDA" : fmt::format("tuned kernels ({})", kernels::vector_target()));
 }
 
 RunHeading heading_of(const Problem& problem, const Settings& settings, const fs::path& run,
                       const std::string& command) {
   const TrainingData& data = problem.data;
-  const std::string summary = fmt::format("{}; {}, {} skipped. Ran on {}.", data.task->describe(), describe_split(data),
-                                          data.skipped, describe_hardware(problem.context));
+  const std::string summary =
+      fmt::format("{}; {}, {} skipped. Ran on {}, in {}.", data.task->describe(), describe_split(data), data.skipped,
+                  describe_hardware(problem.context), problem.context.machine.precision_name());
   return {run, summary, command, settings};
 }
 

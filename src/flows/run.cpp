@@ -42,9 +42,19 @@ TrainingContext training_context(const TrainOptions& options, const Context& cal
   return context;
 }
 
+/// A run that has started keeps those that it began with.
+void write_guesses(const RunFolder* folder, const Settings& settings, const GuessLabels& guess,
+                   const TrainingContext& context) {
+  if (settings.data.task.value_or(TaskKind::multiclass) != TaskKind::multiclass || !settings.train.recall.empty())
+    fail<UsageError>("--classes guesses one class for each photo, so --task and --recall cannot go with it");
+  if (folder != nullptr && !is_started_run(folder->path()))
+    write_file(folder->path() / kGuessList, guess(settings, context));
+  context.ranks.wait_for_the_first();
+}
+
 }  // namespace
 
-TrainResult run_training(const TrainOptions& options, const Context& caller) {
+TrainResult run_training(const TrainOptions& options, const GuessLabels& guess, const Context& caller) {
   TrainingContext context = training_context(options, caller);
   const Ranks& ranks = context.ranks;
   const ThreadLimit limit(context.machine.threads);
@@ -73,6 +83,7 @@ TrainResult run_training(const TrainOptions& options, const Context& caller) {
     return result_of_finished_run(final_model, path);
   }
   try {
+    if (!config.settings.data.guess.empty()) write_guesses(folder.get(), config.settings, guess, context);
     TrainResult result = train_in(path, folder.get(), std::move(config), options.command, context);
     if (folder) folder->mark_latest();
     return result;

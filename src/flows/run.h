@@ -1,11 +1,10 @@
 #pragma once
 
-#include "base/context.h"
-#include "vit/train.h"
+#include "predict/engine.h"
 
 namespace vit {
 
 /// `vit train`: joins the other processes, finds or makes the run's folder, and trains in it unless it is finished.
-TrainResult run_training(const TrainOptions& options, const Context& caller);
+TrainResult run_training(const TrainOptions& options, const GuessLabels& guess, const Context& caller);
 
 }  // namespace vit

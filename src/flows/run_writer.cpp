@@ -32,6 +32,12 @@ void RunWriter::update_report(const Observations& observations, RunState state) 
   if (folder_ != nullptr) report_.update(observations, state);
 }
 
+void RunWriter::save_times(double train_seconds, double predict_seconds) const {
+  if (folder_ != nullptr)
+    write_file(path_ / kTimesFile,
+               Json{{"train_seconds", train_seconds}, {"predict_seconds", predict_seconds}}.dump() + '\n');
+}
+
 void RunWriter::save_final(const Model& model, const Calibration& calibration,
                            const std::optional<Familiarity>& familiarity, std::span<const Image> typical,
                            Json summary) const {

@@ -22,6 +22,8 @@ class RunWriter {
 
   void save_step(int64_t step, const Model& model, TensorFile training_state) const;
   void update_report(const Observations& observations, RunState state);
+  /// They have a file of their own, so that the same run gives the same final.pt.
+  void save_times(double train_seconds, double predict_seconds) const;
   /// int8 is calibrated on the `typical` pictures.
   void save_final(const Model& model, const Calibration& calibration, const std::optional<Familiarity>& familiarity,
                   std::span<const Image> typical, Json summary) const;

@@ -65,7 +65,7 @@ void restore_data(const Checkpoint& saved, const DataSettings& settings, Trainin
 
 void require_data_of(const Checkpoint& final_model, const DataSettings& settings, const fs::path& run) {
   if (settings.path == final_model.config.settings.data.path && !fs::exists(settings.path)) return;
-  TrainingData data = find_training_data(settings, {});
+  TrainingData data = find_training_data(settings, run, {});
   parallel_for(std::ssize(data.train), [&](int64_t i) {
     try {
       data.train[i].hash = hash_bytes(data.train[i].source.read());

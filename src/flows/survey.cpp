@@ -33,7 +33,7 @@ Throughput survey(const Problem& problem, Candidate& candidate) {
     take_bursts(data.train);
     if (data.splits_itself) take_bursts(data.eval);
   }
-  context.log.info("Frozen pass in {}; {}", format_duration(throughput.seconds), describe_split(data));
+  context.log.info("Looked at every image in {}; {}", format_duration(throughput.seconds), describe_split(data));
   return throughput;
 }
 

@@ -4,6 +4,7 @@
 #include "flows/conclusion.h"
 #include "flows/preparation.h"
 #include "flows/starting_point.h"
+#include "flows/unused_settings.h"
 #include "task/thresholds.h"
 
 namespace vit {
@@ -43,11 +44,13 @@ void plan_pixels(Settings& settings, const TrainingData& data, bool resuming, co
 
 TrainResult train_in(const fs::path& path, const RunFolder* folder, Config config, const std::string& command,
                      const TrainingContext& context) {
+  const bool is_resumed = context.ranks.broadcast(is_started_run(path));
   // Mistakes in the config or the data come out before a download, and those of the model before reading images.
   if (config.settings.model.pretrained.empty()) config.validate();
-  TrainingData data = find_training_data(config.settings.data, context.log);
+  TrainingData data = find_training_data(config.settings.data, path, context.log);
   settle_task(*data.task, config);
   std::optional<Checkpoint> pretrained = open_pretrained(config, context);
+  if (!is_resumed) refuse_unused_settings(config, context.machine);
   const std::optional<Checkpoint> saved = find_resume_point(path, config, context);
   plan_pixels(config.settings, data, saved.has_value(), context.log);
   plan_views(config.settings, data.task->outputs());

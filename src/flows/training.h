@@ -1,5 +1,6 @@
 #pragma once
 
+#include "flows/advice.h"
 #include "flows/early_stopping.h"
 #include "flows/run_writer.h"
 #include "flows/time_limit.h"
@@ -29,7 +30,8 @@ struct Outcome {
   Throughput throughput;
   Tensor eval_outputs;                          ///< If the flow has them already.
   std::optional<double> cross_validated_score;  ///< Of a head on frozen features, within the training images.
-  std::optional<Evaluation> cross_validation;   ///< Of the model itself, on all images.
+  std::optional<Scores> cross_validation;       ///< Of the model itself, on all images.
+  Diagnosis diagnosis;
 };
 
 /// Runs the loop a step at a time, and between steps logs, evaluates, saves and stops as the settings say. The

@@ -11,6 +11,7 @@
 #include "dataset/reading.h"
 #include "dataset/split.h"
 #include "store/known_files.h"
+#include "store/run_folder.h"
 #include "task/choice.h"
 
 namespace vit {
@@ -30,6 +31,15 @@ std::optional<Part> given_evaluation(Dataset& dataset, DataSettings settings, co
   }
   dataset.expect(classes.spellings());
   return dataset.first_labelled({Split::val, Split::test});
+}
+
+/// A score against guesses would mean nothing, so none are set aside.
+DataSettings with_guessed_labels(DataSettings settings, const fs::path& run) {
+  settings.path = absolute_path(run / kGuessList);
+  settings.task = TaskKind::multiclass;
+  settings.label_column = {"label"};
+  settings.eval_fraction = 0;
+  return settings;
 }
 
 /// What reading a file finds out.
@@ -149,12 +159,13 @@ std::vector<uint64_t> hashes_of(std::span<const Sample> samples) {
   return hashes;
 }
 
-TrainingData find_training_data(const DataSettings& settings, const Log& log) {
+TrainingData find_training_data(const DataSettings& asked, const fs::path& run, const Log& log) {
+  const DataSettings settings = asked.guess.empty() ? asked : with_guessed_labels(asked, run);
   Dataset dataset(settings.path, settings, configured_classes(settings).spellings(), log);
   Part train = dataset.training_part();
   TrainingData data{task_for(train, settings)};
   data.task->require_learnable(train.samples, settings.path);
-  tell_of(train, log);
+  if (asked.guess.empty()) tell_of(train, log);
   data.train = std::move(train.samples);
   data.skipped = train.left_out;
   if (auto eval = given_evaluation(dataset, settings, *data.task, log)) {

@@ -27,7 +27,7 @@ std::string describe_split(const TrainingData& data);
 std::vector<uint64_t> hashes_of(std::span<const Sample> samples);
 
 /// Finds the images and their targets, without reading them. `eval` is empty if the data brings none.
-TrainingData find_training_data(const DataSettings& settings, const Log& log);
+TrainingData find_training_data(const DataSettings& asked, const fs::path& run, const Log& log);
 
 /// Drops the unreadable images. Those that it has to decode go into `cache`.
 void read_training_data(TrainingData& data, const Settings& settings, ImageCache& cache,

@@ -54,8 +54,7 @@ class ClassAttention : public Layer {
 
     residual_.normalize(first_tokens_, all, normed_);
     by_rows(heads_, [&](Range heads) {
-      multiply(normed_, transposed(spec_.qkv.weight.slice(span(heads))), query_.columns(span(heads)));
-      add_bias(spec_.qkv.bias.value, span(heads), query_.columns(span(heads)), nullptr);
+      make_queries(span(heads));
       multiply(narrow(query_, heads), of_weights(spec_.qkv.weight, heads, kKey), wide(probes_, heads));
     });
     parallel_for(images, [&](int64_t image) {
@@ -74,7 +73,7 @@ class ClassAttention : public Layer {
       multiply(context_, transposed(spec_.projection.weight.slice(outputs)), value.columns(outputs));
       add_bias(spec_.projection.bias.value, outputs, value.columns(outputs), nullptr);
     });
-    residual_.join(first_tokens_, all, value, y);
+    residual_.join(pools() ? Matrix() : Matrix(first_tokens_), all, value, y);
   }
 
   void backward(const Matrix& /*x*/, const Matrix& dy, const Matrix& dx) override {
@@ -85,7 +84,6 @@ class ClassAttention : public Layer {
     const Buffer d_probes(Type::f32, images * heads_, width_);
     const Buffer d_context(Type::f32, images, width_);
     const Buffer d_query(Type::f32, images, width_);
-    const Buffer d_normed(Type::f32, images, width_);
     std::vector<float> d_kept(images * heads_);
 
     residual_.join_backward(dy, all, d_value);
@@ -119,20 +117,11 @@ class ClassAttention : public Layer {
       const Matrix d_heads = d_query.columns(span(heads));
       add_to_weight_grad(narrow(query_, heads), wide(d_probes, heads), heads, kKey);
       multiply(wide(d_probes, heads), transposed(of_weights(spec_.qkv.weight, heads, kKey)), narrow(d_query, heads));
-      if (spec_.qkv.weight_grad) multiply_add(transposed(d_heads), normed_, spec_.qkv.weight_grad.slice(span(heads)));
-      if (spec_.qkv.bias.grad != nullptr) add_column_sums(d_heads, spec_.qkv.bias.grad + span(heads).first);
+      if (!pools() && spec_.qkv.weight_grad)
+        multiply_add(transposed(d_heads), normed_, spec_.qkv.weight_grad.slice(span(heads)));
+      if (query_bias().grad != nullptr) add_column_sums(d_heads, query_bias().grad + span(heads).first);
     });
-    by_rows(width_, [&](Range inputs) {
-      multiply(d_query, spec_.qkv.weight.slice({0, width_}).columns(inputs), d_normed.columns(inputs));
-    });
-    // The first token also reaches the output as the query and through the residual.
-    const Buffer d_first(Type::f32, images, width_);
-    residual_.normalize_backward(first_tokens_, all, d_normed, dy, d_first);
-    if (embed_) {
-      embed_->take_first_gradients(d_first);
-    } else {
-      add_branch(dx.every(spec_.tokens), d_first, {}, dx.every(spec_.tokens));
-    }
+    if (!pools()) first_token_backward(d_query, dy, dx);
     residual_.finish_backward();
     norm_sums_.finish();
   }
@@ -142,7 +131,36 @@ class ClassAttention : public Layer {
 
   int64_t head_size() const { return width_ / heads_; }
   Range span(Range heads, Part part = kQuery) const {
-    return {part * width_ + heads.first * head_size(), heads.count * head_size()};
+    const int place = pools() && part != kQuery ? part - 1 : part;
+    return {place * width_ + heads.first * head_size(), heads.count * head_size()};
+  }
+
+  bool pools() const { return spec_.learned_query.value != nullptr; }
+  const Parameter& query_bias() const { return pools() ? spec_.learned_query : spec_.qkv.bias; }
+
+  void make_queries(Range columns) const {
+    const Matrix queries = query_.columns(columns);
+    if (pools()) {
+      for (int64_t image = 0; image < queries.rows; ++image) std::fill_n(queries.row(image), columns.count, 0.0F);
+    } else {
+      multiply(normed_, transposed(spec_.qkv.weight.slice(columns)), queries);
+    }
+    add_bias(query_bias().value, columns, queries, nullptr);
+  }
+
+  /// The first token also reaches the output as the query and through the residual.
+  void first_token_backward(const Matrix& d_query, const Matrix& dy, const Matrix& dx) {
+    const Buffer d_normed(Type::f32, dy.rows, width_);
+    const Buffer d_first(Type::f32, dy.rows, width_);
+    by_rows(width_, [&](Range inputs) {
+      multiply(d_query, spec_.qkv.weight.slice({0, width_}).columns(inputs), d_normed.columns(inputs));
+    });
+    residual_.normalize_backward(first_tokens_, {0, dy.rows}, d_normed, dy, d_first);
+    if (embed_) {
+      embed_->take_first_gradients(d_first);
+    } else {
+      add_branch(dx.every(spec_.tokens), d_first, {}, dx.every(spec_.tokens));
+    }
   }
 
   // Stacks with one matrix per head: [head size, width], [images, head size] and [images, width].

@@ -60,6 +60,7 @@ struct AttentionSpec {
   Linear projection;
   Dropout dropout;  ///< Rows: [images, heads, queries].
   Branch branch;
+  Parameter learned_query;  ///< For class attention that pools, as in model/layers.h.
 };
 
 struct MlpSpec {

@@ -50,6 +50,26 @@ struct CoarseGelu {
   }
 };
 
+/// x * sigmoid(2u), which is x (1 + tanh u) / 2 for u = sqrt(2 / pi) (x + 0.044715 x^3).
+template <class T>
+struct TanhGelu {
+  static constexpr float kLinear = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+  static constexpr float kCubic = 0.044715F * kLinear;
+
+  static HWY_INLINE Vec sigmoid(Vec x) {
+    const Vec twice_u = hn::Mul(hn::Abs(x), hn::MulAdd(hn::Mul(x, x), splat(kCubic), splat(kLinear)));
+    const Vec odds = power_of_two<T>(hn::Mul(twice_u, splat(-std::numbers::log2e_v<float>)));
+    return hn::Div(hn::IfThenElse(hn::Lt(x, zeros()), odds, splat(1)), hn::Add(odds, splat(1)));
+  }
+  static HWY_INLINE Vec value(Vec x) { return hn::Mul(x, sigmoid(x)); }
+  static HWY_INLINE Vec slope(Vec x) {
+    const Vec tail = sigmoid(hn::Neg(hn::Abs(x)));
+    const Vec inner = hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(3 * kCubic), splat(kLinear)));
+    const Vec rest = hn::Sub(splat(1), tail);
+    return hn::MulAdd(hn::Mul(tail, rest), inner, hn::IfThenElse(hn::Lt(x, zeros()), tail, rest));
+  }
+};
+
 /// Calls body(T(), Function()).
 template <class Body>
 HWY_INLINE void with_function(Type type, Activation activation, const Body& body) {
@@ -60,6 +80,9 @@ HWY_INLINE void with_function(Type type, Activation activation, const Body& body
         break;
       case Activation::relu:
         body(element, Relu());
+        break;
+      case Activation::gelu_tanh:
+        body(element, TanhGelu<T>());
         break;
     }
   });

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <ranges>
 
 #include "label/herding.h"
 
@@ -19,13 +20,13 @@ constexpr double kLittleChange = 0.02;
 
 }  // namespace
 
-Adviser::Adviser(const Points& features, const std::vector<std::pair<int64_t, const LabelRow*>>& answered,
-                 Tags first_classes)
-    : features_(&features), classes_(std::move(first_classes)) {
+Adviser::Adviser(const Points& features, const LabelledPhotos& answered, Tags first_classes,
+                 const LabelledPhotos& guessed)
+    : features_(&features), classes_(std::move(first_classes)), guessed_(guessed.size()) {
   std::map<std::string, int64_t> index;
   for (const std::string& name : classes_) index.emplace(name, std::ssize(index));
   std::vector<const Tags*> labels;
-  for (const auto& [photo, row] : answered) {
+  for (const auto& [photo, row] : std::array{std::span(guessed), std::span(answered)} | std::views::join) {
     for (const std::string& name : row->label) {
       if (index.try_emplace(name, std::ssize(index)).second) classes_.push_back(name);
     }
@@ -121,7 +122,7 @@ float Adviser::margin(std::span<const float> scores) const {
 
 std::vector<int64_t> Adviser::open_photos(int64_t most, const std::set<int64_t>& excluded) const {
   std::vector<bool> is_closed(features_->count());
-  for (const int64_t photo : labelled_) is_closed[photo] = true;
+  for (const int64_t photo : answered_photos()) is_closed[photo] = true;
   std::vector<int64_t> open;
   for (int64_t photo = 0; photo < features_->count() && std::ssize(open) < most; ++photo) {
     if (!is_closed[photo] && !excluded.contains(photo)) open.push_back(photo);
@@ -137,7 +138,7 @@ std::vector<int64_t> Adviser::herded(int64_t count, const std::set<int64_t>& exc
     const Points scores = head_->scores(pool);
     for (int64_t i = 0; i < scores.count(); ++i) margins[i] = margin(scores[i]);
   }
-  const auto latest = std::span(labelled_).last(std::min(kPool, std::ssize(labelled_)));
+  const auto latest = answered_photos().last(std::min(kPool, std::ssize(answered_photos())));
   std::vector<int64_t> chosen = herd(pool, doubts_from(margins), features_->some(latest), count);
   for (int64_t& photo : chosen) photo = open[photo];
   return chosen;

@@ -7,12 +7,16 @@
 
 namespace vit {
 
+using LabelledPhotos = std::vector<std::pair<int64_t, const LabelRow*>>;
+
 /// What the answers so far say of the photos. It holds until either changes.
 class Adviser {
  public:
   /// `features` has those of the first photos, centred and of unit length; it must outlive this. `answered` are the
   /// photos that have rows, in the order of their answers, and `first_classes` come before those in the rows.
-  Adviser(const Points& features, const std::vector<std::pair<int64_t, const LabelRow*>>& answered, Tags first_classes);
+  /// `guessed` teach the head too, but are still asked about.
+  Adviser(const Points& features, const LabelledPhotos& answered, Tags first_classes,
+          const LabelledPhotos& guessed = {});
 
   const Tags& classes() const { return classes_; }
   bool has_tags() const { return has_tags_; }
@@ -32,6 +36,7 @@ class Adviser {
 
  private:
   QuickHead head_from_first(int64_t answers) const;
+  std::span<const int64_t> answered_photos() const { return std::span(labelled_).subspan(guessed_); }
   Tags suggestion(std::span<const float> scores) const;
   float margin(std::span<const float> scores) const;
   std::vector<int64_t> open_photos(int64_t most, const std::set<int64_t>& excluded) const;
@@ -42,6 +47,7 @@ class Adviser {
   bool has_tags_ = false;
   std::vector<int64_t> labelled_;  // Those that have features, as have the targets.
   Points targets_;
+  size_t guessed_;  // So many of them, at the front.
   std::optional<QuickHead> head_;
 };
 

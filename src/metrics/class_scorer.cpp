@@ -12,14 +12,6 @@ constexpr size_t kMostRareClasses = 12;
 /// A whole matrix of more classes would take more memory than the model.
 constexpr size_t kLargestMatrix = 1000;
 
-std::pair<double, double> wilson_interval(double p, double n) {
-  constexpr double kZ = 1.959964;
-  const double centre = p + kZ * kZ / (2 * n);
-  const double spread = kZ * std::sqrt(p * (1 - p) / n + kZ * kZ / (4 * n * n));
-  return {std::clamp((centre - spread) / (1 + kZ * kZ / n), 0.0, p),
-          std::clamp((centre + spread) / (1 + kZ * kZ / n), p, 1.0)};
-}
-
 /// The design effect: how many images of a burst are worth one independent image, since they fail together.
 double images_per_witness(const std::map<uint64_t, Tally>& bursts) {
   double images = 0;

@@ -7,11 +7,19 @@
 
 namespace vit {
 
+std::string words_for(const std::string& figure) {
+  static const std::map<std::string, std::string> kWords{
+      {"exact_match", "all tags right"}, {"r2", "variance explained"}, {"mae", "mean error"}};
+  std::string words = kWords.contains(figure) ? kWords.at(figure) : figure;
+  std::ranges::replace(words, '_', ' ');
+  return words;
+}
+
 std::string describe(const Figures& figures) {
   std::vector<std::string> parts;
   for (const auto& [name, value] : figures) {
-    const std::string part = name.ends_with("accuracy") ? fmt::format("{} {:.1f}%", name, 100 * value)
-                                                        : fmt::format("{} {:.4f}", name, value);
+    const std::string part = name == "loss" || name == "mae" ? fmt::format("{} {:.4f}", words_for(name), value)
+                                                             : fmt::format("{} {:.1f}%", words_for(name), 100 * value);
     parts.insert(name == "loss" ? parts.begin() : parts.end(), part);
   }
   return fmt::format("{}", fmt::join(parts, ", "));
@@ -19,6 +27,14 @@ std::string describe(const Figures& figures) {
 
 std::string number_text(double value) {
   return std::abs(value) >= 1000 ? fmt::format("{:.0f}", value) : fmt::format("{:.4g}", value);
+}
+
+std::pair<double, double> wilson_interval(double p, double n) {
+  constexpr double kZ = 1.959964;
+  const double centre = p + kZ * kZ / (2 * n);
+  const double spread = kZ * std::sqrt(p * (1 - p) / n + kZ * kZ / (4 * n * n));
+  return {std::clamp((centre - spread) / (1 + kZ * kZ / n), 0.0, p),
+          std::clamp((centre + spread) / (1 + kZ * kZ / n), p, 1.0)};
 }
 
 bool is_skewed(std::span<const int64_t> sizes) {

@@ -11,6 +11,9 @@ namespace vit {
 /// Numbers by name, such as "loss" and "accuracy".
 using Figures = std::map<std::string, double>;
 
+/// For people to read: "all tags right" for "exact_match".
+std::string words_for(const std::string& figure);
+
 /// "loss 0.1234, accuracy 98.7%".
 std::string describe(const Figures& figures);
 
@@ -18,6 +21,9 @@ std::string describe(const Figures& figures);
 std::string number_text(double value);
 
 inline double share_of(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
+
+/// The 95% interval of a share `p` that was counted among `n`.
+std::pair<double, double> wilson_interval(double p, double n);
 
 /// Whether always guessing the largest class scores so much above an even guess that accuracy says little of the
 /// others. `sizes` are the classes' numbers of images.

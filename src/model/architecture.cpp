@@ -74,9 +74,13 @@ PatchEmbedding declare_embedding(const Declarer& declare, const ModelSettings& s
   return embedding;
 }
 
+double attention_scale(const ModelSettings& s) {
+  const int64_t head_size = s.embed_dim / s.num_heads;
+  return s.qk_scale > 0 ? s.qk_scale : 1 / std::sqrt(head_size);
+}
+
 Block declare_block(const Declarer& declare, const ModelSettings& s, int64_t index) {
   const int64_t width = s.embed_dim;
-  const int64_t head_size = width / s.num_heads;
   const double drop_path =
       s.drop_path * static_cast<double>(index) / static_cast<double>(std::max<int64_t>(1, s.depth - 1));
   // A head that reads the class token alone needs nothing else from the last block.
@@ -92,7 +96,7 @@ Block declare_block(const Declarer& declare, const ModelSettings& s, int64_t ind
            .qkv = declare.linear("attn.qkv", {3 * width, width}, ParameterRole::qkv, s.qkv_bias),
            .projection = declare.linear("attn.proj", {width, width}, ParameterRole::attention_output),
            .heads = s.num_heads,
-           .scale = s.qk_scale > 0 ? s.qk_scale : 1 / std::sqrt(head_size),
+           .scale = attention_scale(s),
            .dropout = dropout(s.attention_dropout),
            .branch = branch("ls1.gamma"),
            .queries = class_token_only ? Queries::first : Queries::all},
@@ -102,6 +106,21 @@ Block declare_block(const Declarer& declare, const ModelSettings& s, int64_t ind
            .activation = s.activation,
            .dropout = dropout(s.dropout),
            .branch = branch("ls2.gamma")}};
+}
+
+Block declare_attention_pool(const Declarer& declare, const ModelSettings& s, const Norm& final_norm) {
+  const int64_t width = s.embed_dim;
+  return {{.norm = final_norm,
+           .qkv = declare.linear("kv", {2 * width, width}, ParameterRole::qkv),
+           .projection = declare.linear("proj", {width, width}, ParameterRole::attention_output),
+           .heads = s.num_heads,
+           .scale = attention_scale(s),
+           .queries = Queries::first,
+           .learned_query = declare.tensor("query", {width}, ParameterRole::leading_token)},
+          {.norm = declare.norm("norm", width),
+           .up = declare.linear("mlp.fc1", {s.hidden_dim(), width}, ParameterRole::mlp_up),
+           .down = declare.linear("mlp.fc2", {width, s.hidden_dim()}, ParameterRole::mlp_down),
+           .activation = s.activation}};
 }
 
 Head declare_head(const Declarer& declare, const ModelSettings& s, int64_t outputs) {
@@ -129,6 +148,8 @@ Architecture::Architecture(const ModelSettings& model, const PreprocessSettings&
   for (int64_t i = 0; i < model.depth; ++i)
     blocks.push_back(declare_block(layer(i + 1, fmt::format("blocks.{}.", i)), model, i));
   final_norm = layer(model.depth + 1).norm(model.norm_after_pool ? "fc_norm" : "norm", model.embed_dim);
+  if (model.pool == Pool::attention)
+    attention_pool = declare_attention_pool(layer(model.depth + 1, "attn_pool."), model, final_norm);
   head = declare_head(layer(model.depth + 1), model, outputs);
 }
 

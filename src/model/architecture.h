@@ -25,7 +25,7 @@ struct Parameter {
   std::vector<int64_t> shape;
   ParameterRole role;
   bool is_bias = false;
-  int64_t layer = 0;   ///< 0 for the embedding, then one for each block, then the final norm and the head.
+  int64_t layer = 0;   ///< 0 for the embedding, then one for each block, then the pooling and the head.
   int64_t fan_in = 0;  ///< Of the linear map that it belongs to, if any.
 
   int64_t size() const;
@@ -46,6 +46,8 @@ struct Architecture {
   const Layout& layout() const { return embedding.layout; }
   int64_t depth() const { return std::ssize(blocks); }
   int64_t parameter_count() const;
+  /// The one of that Parameter::layer: after the last, the pooling's.
+  const Block& block_at(int64_t layer) const { return layer <= depth() ? blocks.at(layer - 1) : attention_pool; }
 
   ModelSettings settings;
   int64_t outputs;
@@ -53,6 +55,7 @@ struct Architecture {
   PatchEmbedding embedding;
   std::vector<Block> blocks;
   Norm final_norm;
+  Block attention_pool;  ///< Only with Pool::attention. Its first norm is the final one.
   Head head;
 };
 

@@ -17,6 +17,7 @@ namespace vit {
 ///   first_tokens(Tokens, count)     to [images, count * width]
 ///   patch_mean(Tokens)              to [images, width]
 ///   side_by_side(Value, Value)      joins two [images, n] along their rows
+///   unit_length(Value)              scales each row of [images, n]
 ///   head(Value, Head)               [images, features] to [images, outputs]
 template <class Backend>
 class Forward {
@@ -44,21 +45,30 @@ class Forward {
   Tokens<Value> blocks(Tokens<Value> x, int64_t first, int64_t end) const {
     for (int64_t i = first; i < end; ++i) {
       if (observer_) observer_(i, x.values);
-      const auto& [attention, mlp] = model_->blocks.at(i);
-      x = {backend_->attention(x, attention), attention.output_layout(x.layout)};
-      x.values = backend_->mlp(x, mlp);
+      x = block(std::move(x), model_->blocks.at(i));
     }
     return x;
   }
 
   Value pool(const Tokens<Value>& x) const {
-    if (model_->settings.norm_after_pool) return backend_->norm(pooled(x), model_->final_norm);
-    return pooled({backend_->norm(x.values, model_->final_norm), x.layout});
+    const Value features = normed_and_pooled(x);
+    return model_->settings.unit_features ? backend_->unit_length(features) : features;
   }
 
   Value head(const Value& features) const { return backend_->head(features, model_->head); }
 
  private:
+  Tokens<Value> block(Tokens<Value> x, const Block& layers) const {
+    x = {backend_->attention(x, layers.attention), layers.attention.output_layout(x.layout)};
+    return {backend_->mlp(x, layers.mlp), x.layout};
+  }
+
+  Value normed_and_pooled(const Tokens<Value>& x) const {
+    if (model_->settings.pool == Pool::attention) return pooled(x);  // Its attention has the norm.
+    if (model_->settings.norm_after_pool) return backend_->norm(pooled(x), model_->final_norm);
+    return pooled({backend_->norm(x.values, model_->final_norm), x.layout});
+  }
+
   Value pooled(const Tokens<Value>& x) const {
     switch (model_->settings.pool) {
       case Pool::class_token:
@@ -69,6 +79,8 @@ class Forward {
         return backend_->side_by_side(backend_->first_tokens(x, 1), backend_->patch_mean(x));
       case Pool::distilled:
         return backend_->first_tokens(x, 2);
+      case Pool::attention:
+        return backend_->first_tokens(block(x, model_->attention_pool), 1);
     }
     unreachable();
   }

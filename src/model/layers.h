@@ -77,6 +77,8 @@ struct Attention {
   Dropout dropout;
   Branch branch;
   Queries queries = Queries::all;
+  /// To pool with: it asks in place of the first token. qkv then makes only keys and values, and x is not added.
+  std::optional<ParameterId> learned_query;
 
   Layout output_layout(const Layout& input) const { return queries == Queries::all ? input : input.first_token_only(); }
 };
@@ -95,6 +97,9 @@ struct Block {
   Attention attention;
   Mlp mlp;
 };
+
+/// Shorter features are divided by this instead of their length.
+constexpr float kLeastLength = 1e-12F;
 
 /// One linear map; or for distilled DeiT one for each of its two tokens, whose outputs are averaged.
 struct Head {

@@ -12,9 +12,9 @@ namespace {
 
 class TorchEngine : public Engine {
  public:
-  TrainResult train(const TrainOptions& options, const Context& context) const override {
+  TrainResult train(const TrainOptions& options, const GuessLabels& guess, const Context& context) const override {
     try {
-      return with_plain_errors([&] { return run_training(options, context); });
+      return with_plain_errors([&] { return run_training(options, guess, context); });
     } catch (...) {
       Ranks::joined().mark_failed();
       throw;

@@ -2,8 +2,11 @@
 
 #include <mpi.h>
 #include <sched.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <thread>
 #include <vector>
 
 #include "train/transport.h"
@@ -20,6 +23,15 @@ int first_usable_cpu() {
   int cpu = 0;
   while (cpu < CPU_SETSIZE && CPU_ISSET(cpu, &mask) == 0) ++cpu;
   return cpu;
+}
+
+/// A launcher that is told to abort drops what it has not yet read of this process's last words.
+void wait_until_errors_are_read() {
+  constexpr int kMostMilliseconds = 2000;
+  int unread = 0;
+  for (int waited = 0; waited < kMostMilliseconds && ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0;
+       ++waited)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 class Mpi : public Transport {
@@ -69,7 +81,10 @@ class Mpi : public Transport {
     pending_.clear();
   }
 
-  void abort(int status) override { MPI_Abort(MPI_COMM_WORLD, status); }
+  void abort(int status) override {
+    wait_until_errors_are_read();
+    MPI_Abort(MPI_COMM_WORLD, status);
+  }
 
  private:
   bool owned_ = false;

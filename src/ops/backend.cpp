@@ -35,6 +35,10 @@ Tensor Backend::patch_mean(const Tokens<Tensor>& x) {
 
 Tensor Backend::side_by_side(const Tensor& left, const Tensor& right) { return at::cat({left, right}, 1); }
 
+Tensor Backend::unit_length(const Tensor& x) {
+  return x / at::linalg_vector_norm(x, 2, 1, true).clamp_min(kLeastLength);
+}
+
 Tensor Backend::head(const Tensor& features, const Head& layer) const {
   const auto [weight, bias] = head_as_one(*weights, layer);
   expect_batch("the head", features.sizes(), {weight.size(1)});

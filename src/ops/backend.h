@@ -69,6 +69,7 @@ class Backend {
   static Tensor first_tokens(const Tokens<Tensor>& x, int64_t count);
   static Tensor patch_mean(const Tokens<Tensor>& x);
   static Tensor side_by_side(const Tensor& left, const Tensor& right);
+  static Tensor unit_length(const Tensor& x);
   Tensor head(const Tensor& features, const Head& layer) const;
 
  protected:

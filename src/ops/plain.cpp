@@ -20,6 +20,8 @@ Tensor activate(const Tensor& x, Activation activation) {
       return at::gelu(x);
     case Activation::relu:
       return at::relu(x);
+    case Activation::gelu_tanh:
+      return at::gelu(x, "tanh");
   }
   unreachable();
 }
@@ -38,12 +40,15 @@ Tensor Plain::embed(const Tensor& images, const PatchEmbedding& layer) const {
 Tensor Plain::attention(const Tokens<Tensor>& x, const Attention& layer) const {
   check_tokens("attention", x, layer.qkv.inputs);
   const int64_t queries = layer.output_layout(x.layout).tokens();
-  const auto qkv =
-      linear(norm_for_product(x.values, layer.norm), layer.qkv).unflatten(2, {3, layer.heads, -1}).unbind(2);
+  const Tensor projected = linear(norm_for_product(x.values, layer.norm), layer.qkv);
+  auto qkv = projected.unflatten(2, {layer.learned_query ? 2 : 3, layer.heads, -1}).unbind(2);
+  if (layer.learned_query)
+    qkv.insert(qkv.begin(),
+               lowered((*weights)[*layer.learned_query]).view({layer.heads, -1}).repeat({x.values.size(0), 1, 1, 1}));
   const Tensor query = first_of(qkv[0], queries);
   const Tensor context = attend(query.transpose(1, 2), qkv[1].transpose(1, 2), qkv[2].transpose(1, 2), layer);
   const Tensor value = linear(context.transpose(1, 2).flatten(2), layer.projection);
-  return add_branch(first_of(x.values, queries), value, layer.branch);
+  return layer.learned_query ? value.to(at::kFloat) : add_branch(first_of(x.values, queries), value, layer.branch);
 }
 
 Tensor Plain::mlp(const Tokens<Tensor>& x, const Mlp& layer) const {

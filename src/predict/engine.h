@@ -9,12 +9,15 @@
 
 namespace vit {
 
+/// Gives the text of a list with labels for the photos of settings that have `data.guess`.
+using GuessLabels = std::function<std::string(const Settings&, const Context&)>;
+
 /// All that needs LibTorch. It is a module, libvit_engine.so, which only training, auditing and a GPU load.
 class Engine {
  public:
   virtual ~Engine() = default;
 
-  virtual TrainResult train(const TrainOptions& options, const Context& context) const = 0;
+  virtual TrainResult train(const TrainOptions& options, const GuessLabels& guess, const Context& context) const = 0;
   virtual Audit audit(const AuditOptions& options, const Context& context) const = 0;
 
   virtual std::optional<Gpu> find_gpu(const GpuRequest& request, const Log& log) const = 0;

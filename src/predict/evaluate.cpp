@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "dataset/dataset.h"
+#include "report/headline.h"
 #include "report/page.h"
 #include "report/score_page.h"
 #include "store/run_folder.h"
@@ -63,7 +64,9 @@ Part own_part(const Predictor& predictor, const std::string& split, const DataSe
   if (!split.empty() && parse_split(split) == Split::test)
     return given_part(predictor, trained.path, split, asked, log);
   const fs::path list = folder / (split == "train" ? kTrainList : kEvalList);
-  if (fs::exists(list) && fs::is_empty(list)) fail("{}: the run set no images aside; give DATA", list.string());
+  if (fs::exists(list) && fs::is_empty(list))
+    fail("{}: the run set no images aside{}; give DATA", list.string(),
+         trained.guess.empty() ? "" : ", since its labels are guesses");
   Part part = read_written_list(list, trained.encoding);
   // A run's lists have the classes' names, never the data's own labels.
   Classes by_name = predictor.task().classes();
@@ -126,7 +129,10 @@ Evaluation evaluate(const Predictor& predictor, const EvaluateOptions& options, 
                          .summary = fmt::format("Scored on {}; {} skipped.", part.origin, scores.evaluation.skipped),
                          .command = options.command,
                          .settings = predictor.checkpoint().config.settings};
-    write_file(options.report, page.html({.scores = scores}));
+    std::vector<std::string> headline =
+        headline_lines(scores.evaluation, fmt::format("on {} images", scores.evaluation.images));
+    if (const auto weakest = weakest_line(scores.evaluation)) headline.push_back(*weakest);
+    write_file(options.report, page.html({.scores = scores, .headline = headline}));
   }
   return std::move(scores.evaluation);
 }

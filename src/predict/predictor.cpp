@@ -57,7 +57,7 @@ Predictor::Predictor(ModelFile file, Checkpoint checkpoint, const Config& asked,
       encoders_(machine.gpu ? upload(network_.architecture(), widened(checkpoint_.weights, checkpoint_.int8), machine)
                             : network_.encoders()) {
   const auto makes_features = [](const Settings& s) {
-    return std::tie(s.model.image_size, s.model.pool, s.preprocess.mean, s.preprocess.stddev);
+    return std::tie(s.model.image_size, s.model.pool, s.model.unit_features, s.preprocess.mean, s.preprocess.stddev);
   };
   if (makes_features(settings_) != makes_features(checkpoint_.config.settings)) checkpoint_.familiarity.reset();
   if (checkpoint_.familiarity) encoders_.outputs = with_unfamiliarity(encoders_.both, *checkpoint_.familiarity);
@@ -75,8 +75,9 @@ void Predictor::require_head() const {
         path().string(), checkpoint_.unusable_head);
   }
   if (task_->outputs() > 0) return;
-  fail<UsageError>("{} has no classifier head. Train one with `vit train DATA --pretrained MODEL`, or use `vit embed`",
-                   path().string());
+  fail<UsageError>("{} has no classifier head. {} with `vit train DATA --pretrained MODEL`, or use `vit embed`",
+                   path().string(),
+                   settings_.model.pool == Pool::attention ? "Give it --classes A,B,…, train one" : "Train one");
 }
 
 Pictures Predictor::reading(std::span<Sample> samples) const {
@@ -107,7 +108,10 @@ Extracted Predictor::rows(const Pictures& pictures) const {
 Extracted Predictor::features(const Pictures& pictures) const { return checked(extract(encoders_.features, pictures)); }
 
 Arrays Predictor::full_weights() const {
-  return with_fitted_positions(file_.read_weights(checkpoint_.trained_size), settings_.model, checkpoint_.trained_size);
+  Arrays weights = file_.read_weights(checkpoint_.trained_size);
+  if (task_->outputs() > 0)  // A head that was made from names is in no file.
+    weights.insert({{"head.weight", network_.weights().head_weight}, {"head.bias", network_.weights().head_bias}});
+  return with_fitted_positions(std::move(weights), settings_.model, checkpoint_.trained_size);
 }
 
 Extracted Predictor::checked(Extracted result) const {

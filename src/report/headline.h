@@ -13,6 +13,14 @@ const Evaluation* headline_of(const TrainResult& result);
 std::vector<std::string> headline_lines(const Evaluation& evaluation, const std::string& scope);
 std::vector<std::string> headline_lines(const TrainResult& result);
 
+/// Which classes or tags fall clearly behind; nothing if none does.
+std::optional<std::string> weakest_line(const Evaluation& evaluation);
+
+bool leads_with_balanced_accuracy(const Evaluation& evaluation);
+
+/// "4.2 ms".
+std::string milliseconds(double seconds);
+
 /// "98.7%", or "-" for nothing.
 std::string percent(std::optional<double> share);
 

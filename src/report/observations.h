@@ -21,7 +21,9 @@ struct Observations {
   History history;
   std::optional<Scores> scores;  ///< Of the latest evaluation.
   std::vector<TrainingView> views;
-  std::vector<std::string> headline;  ///< Once the run has ended.
+  std::vector<std::string> headline;  ///< Once the run has ended, as is the next.
+  std::vector<std::string> advice;
+  bool history_is_of_the_model = true;  ///< Not of a fine-tune that was thrown away.
 
   /// Adds `figures` to the history, with `prefix` before their names.
   void note(int64_t step, const std::string& prefix, const Figures& figures) {

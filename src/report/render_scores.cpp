@@ -136,10 +136,16 @@ std::string notes_text(const Evaluation& evaluation) {
   return text + '\n';
 }
 
+std::string run_text(const TrainResult& result) {
+  std::string text = lines(headline_lines(result));
+  if (!result.advice.empty()) text += line("\nNext:\n  - {}\n", fmt::join(result.advice, "\n  - "));
+  return text + line("Report: {}", printable(result.report)) + line("Model: {}", printable(result.checkpoint));
+}
+
 }  // namespace
 
 std::string render(const TrainResult& result, Format format) {
-  if (format != Format::json) return lines(headline_lines(result)) + line("Model: {}", printable(result.checkpoint));
+  if (format != Format::json) return run_text(result);
   const Evaluation* headline = result.accuracy ? headline_of(result) : nullptr;
   const Json figures{
       {"checkpoint", result.checkpoint},
@@ -156,6 +162,9 @@ std::string render(const TrainResult& result, Format format) {
       {"classes_scored", result.classes_scored},
       {"cross_validated_accuracy", or_null(result.cross_validated_accuracy)},
       {"thresholds", json_list(result.thresholds, trade_json)},
+      {"labels_are_guesses", result.labels_are_guesses},
+      {"advice", result.advice},
+      {"predict_seconds", result.predict_seconds},
       {"images_per_second", result.images_per_second},
       {"data_share", result.data_share},
       {"report_seconds", result.report_seconds}};

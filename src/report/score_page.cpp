@@ -10,7 +10,9 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "report/chart.h"
+#include "report/headline.h"
 #include "report/page.h"
+#include "report/printing.h"
 
 namespace vit {
 namespace {
@@ -23,12 +25,12 @@ constexpr size_t kLargestMatrix = 100;
 /// A sparser band of confidence joins the next, or its point would be noise.
 constexpr int64_t kFewestInPoint = 10;
 constexpr int64_t kConfusionsShown = 100;
+/// Fewer show no course.
+constexpr size_t kFewestPoints = 3;
 
 constexpr std::string_view kBody =
 #include "report.html.inc"
     ;
-
-json or_null(std::optional<double> value) { return value ? json(*value) : json(); }
 
 Series series_of(const History& history, const std::string& name, std::string title) {
   Series series{std::move(title)};
@@ -38,7 +40,13 @@ Series series_of(const History& history, const std::string& name, std::string ti
   return series;
 }
 
-json reliability_chart(const Scores& scores) {
+void add_chart(const char* title, const char* how_to_read, const std::vector<Series>& series, Unit across, Unit up,
+               json& data) {
+  if (series.front().points.size() < kFewestPoints) return;
+  data["charts"].emplace_back(line_chart(title, series, across, up))["note"] = how_to_read;
+}
+
+void add_reliability_chart(const Scores& scores, json& data) {
   Series model{"this model"};
   Tally point;
   for (const Tally& band : scores.reliability) {
@@ -48,7 +56,10 @@ json reliability_chart(const Scores& scores) {
                               share_of(point.correct, point.images));
     point = {};
   }
-  return line_chart("Reliability", {model, {"honest", {{0, 0}, {1, 1}}}}, Unit::confidence, Unit::share);
+  add_chart(
+      "Can its confidence be trusted?",
+      "How often it is right, by how sure it says it is. Below the straight line it is too sure; above, too modest.",
+      {model, {"honest", {{0, 0}, {1, 1}}}}, Unit::confidence, Unit::share, data);
 }
 
 /// The classes that occur at all, or if those are too many, the ones in the commonest confusions.
@@ -143,11 +154,9 @@ json numbers_data(const NumberScores& numbers, std::span<const NumberBand> bands
 json classes_data(const Evaluation& evaluation) {
   json data{{"images", evaluation.images},
             {"accuracy", evaluation.accuracy},
-            {"low", evaluation.accuracy_low},
-            {"high", evaluation.accuracy_high},
             {"balanced", evaluation.balanced_accuracy},
+            {"skewed", leads_with_balanced_accuracy(evaluation)},
             {"baseline", evaluation.baseline_accuracy},
-            {"calibration_error", evaluation.calibration_error},
             {"matrix", matrix_data(evaluation)},
             {"confusions", json::array()},
             {"trades", json::array()}};
@@ -171,8 +180,13 @@ json classes_data(const Evaluation& evaluation) {
   return data;
 }
 
-/// Of the figure that the task's training follows.
-json figure_chart(const History& history, TaskKind task) {
+void add_training_charts(const History& history, TaskKind task, json& data) {
+  add_chart(
+      "Loss",
+      "How wrong the model was as it learned; lower is better. If the evaluation line turns upwards, it has begun to "
+      "learn its training images by heart.",
+      {series_of(history, "train_loss", "training"), series_of(history, "eval_loss", "evaluation")}, Unit::step,
+      Unit::number, data);
   constexpr std::array kNamesAndTitles{std::pair{"accuracy", "Accuracy"}, std::pair{"exact_match", "All tags right"},
                                        std::pair{"r2", "Variance explained"}};
   const auto [name, title] = kNamesAndTitles.at(static_cast<size_t>(task));
@@ -182,7 +196,9 @@ json figure_chart(const History& history, TaskKind task) {
     Series& line = lines.emplace_back(series_of(history, std::string(prefix) + name, part));
     for (auto& [step, share] : line.points) share = std::max(share, 0.0);
   }
-  return line_chart(title, lines, Unit::step, Unit::share);
+  add_chart(title,
+            "Higher is better. If it still rises at the end on images that were not trained on, more time would help.",
+            lines, Unit::step, Unit::share, data);
 }
 
 void add_scores(const Scores& scores, const PixelReading& reading, json& data) {
@@ -196,28 +212,22 @@ void add_scores(const Scores& scores, const PixelReading& reading, json& data) {
     data["numbers"] = numbers_data(*evaluation.numbers, scores.bands);
   } else {
     data["scores"] = classes_data(evaluation);
-    data["charts"].push_back(reliability_chart(scores));
+    add_reliability_chart(scores, data);
   }
 }
 
 }  // namespace
 
 std::string ScorePage::html(const Observations& observations) const {
-  const auto& [history, scores, views, headline] = observations;
-  json data{{"title", title},
-            {"headline", headline},
-            {"summary", summary},
-            {"command", command},
-            {"settings", valid_utf8(to_yaml(settings))},
-            {"charts", json::array()},
-            {"mistakes", json::array()}};
+  const auto& [history, scores, views, headline, advice, history_is_of_the_model] = observations;
+  json data{{"title", title},          {"headline", headline},     {"advice", advice},
+            {"summary", summary},      {"command", command},       {"settings", valid_utf8(to_yaml(settings))},
+            {"charts", json::array()}, {"mistakes", json::array()}};
   if (!finished) data["unfinished"] = true;
-  if (const Series loss = series_of(history, "train_loss", "training"); !loss.points.empty()) {
-    data["charts"] = {
-        line_chart("Loss", {loss, series_of(history, "eval_loss", "evaluation")}, Unit::step, Unit::number),
-        figure_chart(history, settings.data.task.value_or(TaskKind::multiclass))};
-  }
   if (scores) add_scores(*scores, settings.preprocess.reading, data);
+  if (history_is_of_the_model) add_training_charts(history, settings.data.task.value_or(TaskKind::multiclass), data);
+  data["views_are_partial"] = history_is_of_the_model && settings.adapt.enabled && settings.adapt.patch_share < 1 &&
+                              !series_of(history, "train_loss", "").points.empty();
   for (const auto& [image, label] : views) data["views"].push_back({{"picture", data_url(image)}, {"label", label}});
   return render_page(kBody, data);
 }

@@ -1,6 +1,8 @@
 #include "runtime/kernel_backend.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 namespace vit {
 namespace {
@@ -75,6 +77,15 @@ Buffer KernelBackend::side_by_side(const Buffer& left, const Buffer& right) {
   return y;
 }
 
+Buffer KernelBackend::unit_length(const Buffer& x) {
+  Buffer y = Buffer::dense(Type::f32, x.rows, x.cols);
+  for (int64_t row = 0; row < x.rows; ++row) {
+    const float length = length_of(x, row);
+    for (int64_t i = 0; i < x.cols; ++i) y.row(row)[i] = x.row(row)[i] / length;
+  }
+  return y;
+}
+
 Buffer KernelBackend::head(const Buffer& features, const Head& /*layer*/) const {
   kernels::expect_shape("the head's input", features, features.rows, weights_->head_weight.size(1));
   Buffer y = Buffer::dense(Type::f32, features.rows, weights_->head_bias.size());
@@ -98,6 +109,11 @@ Buffer stacked_pixels(std::span<const Image> images) {
   parallel_for(std::ssize(images),
                [&](int64_t i) { std::ranges::copy(images[i].bytes(), stack.row<uint8_t>(i * first.height)); });
   return stack;
+}
+
+float length_of(const kernels::Matrix& rows, int64_t row) {
+  const float* values = rows.row(row);
+  return std::max(kLeastLength, std::sqrt(std::inner_product(values, values + rows.cols, values, 0.0F)));
 }
 
 Buffer zeros(int64_t rows, int64_t cols) {

@@ -22,6 +22,7 @@ class KernelBackend : public Bindings {
   static Value first_tokens(const Tokens<Value>& x, int64_t count);
   static Value patch_mean(const Tokens<Value>& x);
   static Value side_by_side(const Value& left, const Value& right);
+  static Value unit_length(const Value& x);
   Value head(const Value& features, const Head& layer) const;
 
   kernels::Type compute() const override { return weights_->compute; }
@@ -36,6 +37,9 @@ class KernelBackend : public Bindings {
 
 /// Images of one size, as one Value.
 kernels::Buffer stacked_pixels(std::span<const Image> images);
+
+/// Of an fp32 row, but never 0.
+float length_of(const kernels::Matrix& rows, int64_t row);
 
 /// fp32, dense.
 kernels::Buffer zeros(int64_t rows, int64_t cols);

@@ -20,7 +20,8 @@ Product product_for(const Architecture& model, const Parameter& parameter) {
       return Product::packed;
     case ParameterRole::qkv:
     case ParameterRole::attention_output:
-      return model.blocks[block].attention.queries == Queries::first ? Product::none : Product::int8_if_accurate;
+      return model.block_at(parameter.layer).attention.queries == Queries::first ? Product::none
+                                                                                 : Product::int8_if_accurate;
     case ParameterRole::mlp_up:
       return Product::int8_if_accurate;
     case ParameterRole::mlp_down: {
@@ -39,7 +40,7 @@ Product product_for(const Architecture& model, const Parameter& parameter) {
 }
 
 bool keeps_values(const Architecture& model, const Parameter& parameter) {
-  const bool in_block = parameter.layer > 0 && parameter.layer <= model.depth();
+  const bool in_block = parameter.layer > 0 && parameter.role != ParameterRole::head;
   return !parameter.is_matrix() || (in_block && parameter.layer > model.depth() - kExplainedBlocks);
 }
 
@@ -70,7 +71,7 @@ class Calibrating : public kernels::Weights {
 };
 
 const float* bias_of(const Architecture& model, const ParameterArrays& weights, ParameterId matrix) {
-  const Block& block = model.blocks[model.parameters[matrix].layer - 1];
+  const Block& block = model.block_at(model.parameters[matrix].layer);
   for (const Linear& layer : {block.attention.qkv, block.attention.projection, block.mlp.up, block.mlp.down}) {
     if (layer.weight == matrix && layer.bias) return weights[*layer.bias].floats().data();
   }

@@ -1,6 +1,7 @@
 #include "runtime/slopes.h"
 
 #include <deque>
+#include <numeric>
 #include <ranges>
 
 #include "model/forward.h"
@@ -75,6 +76,15 @@ class Tape {
     return note(KernelBackend::side_by_side(left.tokens, right.tokens), [left, right](const Buffer& dy) {
       kernels::copy(dy.columns({0, left.tokens.cols}), left.slopes);
       kernels::copy(dy.columns({left.tokens.cols, right.tokens.cols}), right.slopes);
+    });
+  }
+
+  Value unit_length(const Value& x) {
+    const Buffer unit = KernelBackend::unit_length(x.tokens);
+    return note(unit, [x, unit](const Buffer& dy) {
+      const float along = std::inner_product(dy.row(0), dy.row(0) + dy.cols, unit.row(0), 0.0F);
+      const float length = length_of(x.tokens, 0);
+      for (int64_t i = 0; i < dy.cols; ++i) x.slopes.row(0)[i] = (dy.row(0)[i] - along * unit.row(0)[i]) / length;
     });
   }
 

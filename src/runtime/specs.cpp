@@ -75,7 +75,8 @@ kernels::AttentionSpec attention_spec(Bindings& bindings, const Attention& layer
           .qkv = linear_spec(bindings, layer.qkv, packing),
           .projection = linear_spec(bindings, layer.projection, packing),
           .dropout = bindings.dropout(layer.dropout, layer.heads, queries),
-          .branch = branch_spec(bindings, layer.branch, queries)};
+          .branch = branch_spec(bindings, layer.branch, queries),
+          .learned_query = optional_parameter(bindings, layer.learned_query)};
 }
 
 kernels::MlpSpec mlp_spec(Bindings& bindings, const Mlp& layer, const Layout& layout) {

@@ -18,6 +18,7 @@ const figures = () => [...document.querySelectorAll("#sections figure")];
 const photoOf = (figure) => Number(figure.dataset.photo);
 const cardOf = (figure) => cards.get(photoOf(figure));
 const selected = () => figures().filter((figure) => figure.classList.contains("selected"));
+const isWorking = () => status.lookedAt < status.photos || !status.isReviewed || status.isGuessing;
 const isOpen = (figure) => cardOf(figure).label.length === 0;
 
 let status;
@@ -75,7 +76,8 @@ function drawStatus() {
   const { photos, lookedAt, labelled, foreseen, foreseenRightly, hasSettled } = status;
   element("count").textContent = `${labelled.toLocaleString()} of ${photos.toLocaleString()} labelled`;
   const looking = status.isReviewed ? `Looking at the photos: ${lookedAt.toLocaleString()} so far` : "Checking labels";
-  element("looking").textContent = lookedAt < photos || !status.isReviewed ? `${looking}…` : "";
+  const doing = status.isGuessing ? "Guessing from the names" : looking;
+  element("looking").textContent = isWorking() ? `${doing}…` : "";
   const score = `The model guessed ${foreseenRightly} of your last ${foreseen} answers.`;
   const verdict = hasSettled ? "More labels now change little." : "It asks about the hardest photos.";
   element("score").textContent = foreseen >= FEWEST_TO_SCORE ? `${score} ${verdict}` : "";
@@ -274,15 +276,20 @@ for (const [id, action] of Object.entries({ similar: showSimilar, undo, more: sh
 }
 
 async function followProgress() {
-  if (status.lookedAt === status.photos && status.isReviewed) return;
+  if (!isWorking()) return;
   await call("status", { shown: [] });
+  const awaitsGuesses =
+    place.view === "next" && status.guessed > 0 && figures().every(isOpen) && guesses().length === 0;
   if (figures().length === 0) await show(place);
+  else if (awaitsGuesses) await call("cards").then(draw);
   drawStatus();
 }
 
 inTurn(async () => {
   await call("status");
   if (status.cameLabelled) return show({ view: "review" });
-  return show({ view: status.classes.filter(([, size]) => size > 0).length > 1 ? "next" : "groups" });
+  const canSuggest =
+    status.isGuessing || status.guessed > 0 || status.classes.filter(([, size]) => size > 0).length > 1;
+  return show({ view: canSuggest ? "next" : "groups" });
 });
 setInterval(() => inTurn(followProgress), 1500);

@@ -137,7 +137,7 @@ class LabelSite {
     } else if (action == "undo") {
       const Photos undone = labelling_.undo();
       reply["undone"] = Photos(std::from_range, undone | std::views::take(kMostShown));
-    } else if (action != "status") {
+    } else if (action != "status" && action != "cards") {
       refuse(404, "there is no such action");
     }
     reply["cards"] = cards_json(shown);
@@ -198,6 +198,8 @@ class LabelSite {
             {"hasSettled", status.has_settled},
             {"canUndo", status.can_undo},
             {"cameLabelled", status.came_labelled},
+            {"guessed", status.guessed},
+            {"isGuessing", status.is_guessing},
             {"isReviewed", is_reviewed_.load()},
             {"commands", options_->next_commands(status.has_tags)}};
   }

@@ -69,7 +69,7 @@ class Repository {
         path_variable("HF_HUB_CACHE", hub_home() / "hub") / fmt::format("models--{}", fmt::join(split(id_, '/'), "--"));
   }
 
-  /// With the hub in reach, a model also needs its preprocessor's file, or the hub's word that there is none.
+  /// With the hub in reach, a model also needs each of its side files, or the hub's word that there is none.
   std::optional<fs::path> cached(bool hub_in_reach) const {
     const fs::path reference = root_ / "refs" / revision_;
     const std::string commit = fs::exists(reference) ? std::string(trim(read_file(reference))) : revision_;
@@ -79,17 +79,20 @@ class Repository {
     if (!is_hash(commit) || !has("config.json") || weights == kWeightFiles.end()) return std::nullopt;
     if (!std::ranges::all_of(shards_of(folder / *weights), [](const fs::path& shard) { return fs::exists(shard); }))
       return std::nullopt;
-    const bool settled = has(kPreprocessorFile) || fs::exists(root_ / ".no_exist" / commit / kPreprocessorFile);
-    return settled || !hub_in_reach || !needs_preprocessor_config(folder) ? std::optional(folder) : std::nullopt;
+    const auto is_settled = [&](const std::string& file) {
+      return fs::exists(folder / file) || fs::exists(root_ / ".no_exist" / commit / file);
+    };
+    return !hub_in_reach || std::ranges::all_of(side_files(folder), is_settled) ? std::optional(folder) : std::nullopt;
   }
 
   fs::path download() {
     if (is_offline()) throw http::Unreachable("HF_HUB_OFFLINE is set");
     if (!fetch("config.json")) fail("no such file or folder, and no such model on the hub");
     check_family(snapshot());
-    if (needs_preprocessor_config(snapshot()) && !fetch(kPreprocessorFile)) {
+    for (const std::string& file : side_files(snapshot())) {
+      if (fetch(file)) continue;
       make_folder(root_ / ".no_exist" / commit_);
-      write_file(root_ / ".no_exist" / commit_ / kPreprocessorFile, "");
+      write_file(root_ / ".no_exist" / commit_ / file, "");
     }
     const auto* weights = std::ranges::find_if(kWeightFiles, [&](const char* file) { return fetch(file); });
     if (weights == kWeightFiles.end()) fail("the hub has no {} or {} for it", kWeightFiles[0], kWeightFiles[1]);
@@ -185,8 +188,8 @@ fs::path fetch_from_hub(const std::string& name, const Context& context) {
     } catch (const http::Unreachable& error) {
       if (const auto folder = repository.cached(/*hub_in_reach=*/false)) return *folder;
       fail(
-          "it is not in the cache, and could not be downloaded ({}). To train with no pretrained model, use --config "
-          "scratch.yaml",
+          "it is not in the cache, and could not be downloaded ({}). Give a folder that holds the model; or to train "
+          "with none, use --config scratch.yaml",
           error.what());
     }
   });

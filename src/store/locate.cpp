@@ -30,7 +30,7 @@ fs::path from_latest_run(const std::string& name, const Log& log) {
     const std::string hint =
         unfinished ? fmt::format("; {} did not finish, and `vit train --resume` continues it", unfinished->string())
                    : "";
-    if (name.empty()) fail("there is no finished run in {}/; train one, or give --ckpt{}", kRunsFolder, hint);
+    if (name.empty()) fail("there is no finished run in {}/; train one, or give --model{}", kRunsFolder, hint);
     fail("{}: no such file, here or in {}{}", name, kLatestRun,
          fs::path(name).has_extension() ? hint : "; a hub name is owner/name");
   }

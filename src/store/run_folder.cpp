@@ -58,14 +58,24 @@ std::vector<fs::path> periodic_checkpoints(const fs::path& folder) {
   return {paths.begin(), paths.end()};
 }
 
-std::optional<fs::path> newest_unfinished_run() {
-  std::optional<fs::path> newest;
-  std::error_code error;
-  for (const fs::path& run : fs::directory_iterator(kRunsFolder, error)) {
-    if (!is_started_run(run) || is_finished_run(run)) continue;
-    if (!newest || fs::last_write_time(run / kConfigFile) > fs::last_write_time(*newest / kConfigFile)) newest = run;
+std::vector<fs::path> runs_in(const fs::path& folder) {
+  std::vector<fs::path> runs;
+  for (const fs::path& run : fs::directory_iterator(folder)) {
+    std::error_code forbidden;
+    const bool is_latest_link = run.filename() == fs::path(kLatestRun).filename() && fs::is_symlink(run);
+    if (!is_latest_link && fs::exists(run / kConfigFile, forbidden) && is_started_run(run)) runs.push_back(run);
   }
-  return newest && fs::is_symlink(*newest) ? fs::canonical(*newest) : newest;
+  std::ranges::sort(runs, {},
+                    [](const fs::path& run) { return std::pair(fs::last_write_time(run / kConfigFile), run); });
+  return runs;
+}
+
+std::optional<fs::path> newest_unfinished_run() {
+  if (!fs::is_directory(kRunsFolder)) return std::nullopt;
+  for (const fs::path& run : runs_in(kRunsFolder) | std::views::reverse) {
+    if (!is_finished_run(run)) return fs::is_symlink(run) ? fs::canonical(run) : run;
+  }
+  return std::nullopt;
 }
 
 RunFolder::RunFolder(const std::string& out, bool resume, bool may_link, Log log)
@@ -78,7 +88,7 @@ RunFolder::RunFolder(const std::string& out, bool resume, bool may_link, Log log
     fail<UsageError>("{} holds another run; add --resume to continue it, or choose another --out", out);
   }
   std::vector<fs::path> at_risk = periodic_checkpoints(path_);
-  for (const auto* file : {kFinalFile, kConfigFile, kTrainList, kEvalList, kMetricsFile, kReportFile})
+  for (const auto* file : {kFinalFile, kConfigFile, kTrainList, kEvalList, kMetricsFile, kReportFile, kTimesFile})
     at_risk.push_back(path_ / file);
   for (const fs::path& file : at_risk) {
     if (!is_started_run(path_) && fs::exists(file)) {
@@ -101,6 +111,7 @@ RunFolder::~RunFolder() {
   std::error_code ignored;
   if (fs::exists(path_ / kConfigFile, ignored)) return;
   fs::remove(path_ / ".run", ignored);
+  if (created_) fs::remove(path_ / kGuessList, ignored);
   if (created_) fs::remove(path_, ignored);
   if (created_ && path_.parent_path() == kRunsFolder) rmdir(kRunsFolder);
 }

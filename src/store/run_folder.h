@@ -14,6 +14,8 @@ constexpr auto kFinalFile = "final.pt";
 constexpr auto kConfigFile = "config.yaml";
 constexpr auto kTrainList = "train.txt";
 constexpr auto kEvalList = "eval.txt";
+constexpr auto kGuessList = "guessed-labels.csv";
+constexpr auto kTimesFile = "times.json";
 constexpr auto kMetricsFile = "metrics.csv";
 constexpr auto kReportFile = "report.html";
 
@@ -23,6 +25,9 @@ bool is_finished_run(const fs::path& folder);
 
 /// Newest first.
 std::vector<fs::path> periodic_checkpoints(const fs::path& folder);
+
+/// Those that have started, or links to them, in the order of their starts.
+std::vector<fs::path> runs_in(const fs::path& folder);
 
 std::optional<fs::path> newest_unfinished_run();
 

@@ -23,6 +23,7 @@ struct Folds {
   Tensor fold_of;  ///< [samples], as is the next.
   Tensor trusted;  ///< The others are predicted, but not learned from.
   int64_t enough_held_out;
+  std::span<const double> penalties = kPenalties;
 };
 
 Folds folds_of(std::span<const Sample> samples, int64_t count, int64_t seed) {
@@ -95,7 +96,7 @@ Trials try_penalties(const Objective& objective, const Tensor& features, std::sp
   Trials trials{at::cat(held)};
   const Tensor targets = all.targets.index_select(0, trials.rows);
   const Tensor importance = objective.importance(samples, samples).index_select(0, trials.rows);
-  for (const double penalty : kPenalties) {
+  for (const double penalty : folds.penalties) {
     poll();
     std::vector<Tensor> parts(fits.size());
     for_each_fold(std::ssize(fits), features, [&](int64_t i) {
@@ -124,14 +125,14 @@ double mean_over_strata(const Objective& objective, const HeldOut& held_out) {
   return sum / static_cast<double>(rows.size());
 }
 
-}  // namespace
-
-std::pair<HeadChoice, HeldOut> choose_linear_head(const Objective& objective, const Tensor& features,
-                                                  std::span<const Sample> samples, const TrainSettings& settings,
-                                                  const std::function<void()>& poll) {
-  Folds folds = folds_of(samples, kFoldsToChoose, settings.seed);
+Folds folds_to_choose_by(std::span<const Sample> samples, int64_t seed) {
+  Folds folds = folds_of(samples, kFoldsToChoose, seed);
   folds.enough_held_out = kEnoughHeldOut;
-  const Trials trials = try_penalties(objective, features, samples, settings.balance_classes, folds, poll);
+  return folds;
+}
+
+std::pair<HeadChoice, HeldOut> best_of(const Trials& trials, const Objective& objective,
+                                       std::span<const Sample> samples) {
   if (trials.path.empty()) return {{kPenaltyUnvalidated}, {}};
   HeadChoice choice{trials.best().penalty, trials.best().calibration.temperature};
   HeldOut held_out{samples_in(trials.rows, samples), trials.best().outputs};
@@ -141,6 +142,26 @@ std::pair<HeadChoice, HeldOut> choose_linear_head(const Objective& objective, co
     choice.worst_score = std::min(score, mean_over_strata(objective, held_out));
   }
   return {choice, std::move(held_out)};
+}
+
+}  // namespace
+
+std::pair<HeadChoice, HeldOut> choose_linear_head(const Objective& objective, const Tensor& features,
+                                                  std::span<const Sample> samples, const TrainSettings& settings,
+                                                  const std::function<void()>& poll) {
+  const Folds folds = folds_to_choose_by(samples, settings.seed);
+  return best_of(try_penalties(objective, features, samples, settings.balance_classes, folds, poll), objective,
+                 samples);
+}
+
+HeadChoice linear_head_from_half(const Objective& objective, const Tensor& features, std::span<const Sample> samples,
+                                 const TrainSettings& settings, double penalty) {
+  Folds folds = folds_to_choose_by(samples, settings.seed);
+  folds.trusted = folds_of(samples, 2, settings.seed).fold_of == 0;
+  folds.penalties = {&penalty, 1};
+  return best_of(try_penalties(objective, features, samples, settings.balance_classes, folds, [] {}), objective,
+                 samples)
+      .first;
 }
 
 HeldOut cross_validate_classes(const Objective& objective, const Tensor& features, std::span<const Sample> samples,

@@ -25,6 +25,10 @@ std::pair<HeadChoice, HeldOut> choose_linear_head(const Objective& objective, co
                                                   std::span<const Sample> samples, const TrainSettings& settings,
                                                   const std::function<void()>& poll);
 
+/// On the same folds, of heads with that penalty that learn from half as many samples.
+HeadChoice linear_head_from_half(const Objective& objective, const Tensor& features, std::span<const Sample> samples,
+                                 const TrainSettings& settings, double penalty);
+
 /// For an accuracy to report: each fold gets the penalty and the temperature that did best on the other folds.
 HeldOut cross_validate_classes(const Objective& objective, const Tensor& features, std::span<const Sample> samples,
                                const TrainSettings& settings);

@@ -9,11 +9,12 @@ namespace vit {
 namespace {
 
 Family family_of(const Arrays& weights) {
-  for (const Family& family : {timm_family(), transformers_family(), torchvision_family(), tutorial_family()}) {
+  for (const Family& family :
+       {timm_family(), transformers_family(), siglip_family(), torchvision_family(), tutorial_family()}) {
     if (std::ranges::any_of(weights, [&](const auto& entry) { return entry.first.ends_with(family.marker); }))
       return family;
   }
-  fail("it is not a ViT of a supported family (Hugging Face ViT, DeiT or DINOv2, timm, torchvision){}",
+  fail("it is not a ViT of a supported family (Hugging Face ViT, DeiT, DINOv2 or SigLIP, timm, torchvision){}",
        weights.empty() ? ": it holds no tensors" : ": its first tensor is " + weights.begin()->first);
 }
 
@@ -65,6 +66,8 @@ void find_head(Arrays& weights) {
   }
 }
 
+}  // namespace
+
 void join_qkv(Arrays& weights) {
   for (int64_t block = 0; weights.contains(fmt::format("blocks.{}.attn.query.weight", block)); ++block) {
     for (const auto* kind : {"weight", "bias"}) {
@@ -77,8 +80,6 @@ void join_qkv(Arrays& weights) {
   }
 }
 
-}  // namespace
-
 RenamedWeights to_timm_names(const Arrays& weights) {
   RenamedWeights result{family_of(weights)};
   for (const auto& [original, tensor] : unwrapped(weights, result.family.marker)) {
@@ -87,6 +88,7 @@ RenamedWeights to_timm_names(const Arrays& weights) {
   }
   join_qkv(result.weights);
   find_head(result.weights);
+  if (result.family.convert != nullptr) result.family.convert(result.weights);
   return result;
 }
 

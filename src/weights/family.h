@@ -21,10 +21,13 @@ struct Family {
   Assumptions (*usual_settings)(const ModelSettings&);
   /// What the user must give, because the library has no usual value, with what to add for it.
   std::vector<std::pair<std::string, std::string>> unknowable;
+  /// What renaming alone cannot do; may be null.
+  void (*convert)(Arrays&) = nullptr;
 };
 
 Family timm_family();
 Family transformers_family();
+Family siglip_family();
 Family torchvision_family();
 Family tutorial_family();
 
@@ -39,6 +42,9 @@ RenamedWeights to_timm_names(const Arrays& weights);
 
 /// The reverse, for transformers' models of that `model_type`.
 Arrays to_transformers_names(const Arrays& weights, const std::string& model_type);
+
+/// Those of blocks, under timm's names.
+void join_qkv(Arrays& weights);
 
 std::string renamed(const std::string& name, const Renames& renames);
 

@@ -1,4 +1,4 @@
-// Hugging Face's ViT, DeiT and DINOv2.
+// Hugging Face's ViT, DeiT and DINOv2, and the configs of all its families.
 
 #include <set>
 
@@ -36,11 +36,16 @@ Renames saved_names(bool dinov2) {
 
 std::string model_type_of(const Document& config) {
   std::string family = config.value("model_type", "");
-  if (!std::set<std::string>{"vit", "deit", "dinov2", "dinov2_with_registers"}.contains(family)) {
-    fail("the model family `{}` is not supported; vit, deit, dinov2 and dinov2_with_registers are", family);
+  if (!std::set<std::string>{"vit", "deit", "dinov2", "dinov2_with_registers", "siglip", "siglip_vision_model"}
+           .contains(family)) {
+    fail("the model family `{}` is not supported; vit, deit, dinov2, dinov2_with_registers and siglip are", family);
   }
   if (config.value("use_swiglu_ffn", false)) fail("DINOv2 with a SwiGLU MLP is not supported");
   return family;
+}
+
+const Document& image_tower_of(const Document& config) {
+  return config.contains("vision_config") ? config["vision_config"] : config;
 }
 
 /// A size is a number, [height, width], {"height", "width"} or {"shortest_edge"}.
@@ -101,15 +106,22 @@ Arrays to_transformers_names(const Arrays& weights, const std::string& model_typ
 
 void check_transformers_config(const Document& document) { model_type_of(document); }
 
+void read_transformers_blocks(const Document& tower, const Document& document, Config& config) {
+  const auto set = [&](const char* key, const Document& value) { config.set(key, Json(value), "transformers"); };
+  const std::string family = model_type_of(document);
+  const std::string activation = tower.value("hidden_act", family.starts_with("siglip") ? kTanhGelu : "gelu");
+  set("model.num_heads", tower.value("num_attention_heads", 12));
+  set("model.layer_norm_eps", tower.value("layer_norm_eps", family == "vit" || family == "deit" ? 1e-12 : 1e-6));
+  set("model.activation", activation == kTanhGelu ? "gelu_tanh" : activation);
+}
+
 void read_transformers_config(const Document& document, Checkpoint& model) {
   const auto set = [&](const char* key, const Document& value) { model.config.set(key, Json(value), "transformers"); };
   const std::string family = model_type_of(document);
-  const bool dino = family.starts_with("dinov2");
-  set("model.num_heads", document.value("num_attention_heads", 12));
-  set("model.layer_norm_eps", document.value("layer_norm_eps", dino ? 1e-6 : 1e-12));
-  set("model.activation", document.value("hidden_act", "gelu"));
+  const Document& tower = image_tower_of(document);
+  read_transformers_blocks(tower, document, model.config);
   set("model.position_resize", family == "dinov2_with_registers" ? "antialiased" : "plain");
-  if (!dino) model.trained_size = size_of(document.value("image_size", Document(224)));
+  if (!family.starts_with("dinov2")) model.trained_size = size_of(tower.value("image_size", Document(224)));
   const Document problem = document.value("problem_type", Document());
   if (problem == kProblemTypes[1]) set("data.task", "multilabel");
   if (problem == kProblemTypes[2]) set("data.task", "regression");
@@ -127,7 +139,8 @@ void read_transformers_preprocessor(Document preprocessor, const Document& docum
   std::erase_if(preprocessor.get_ref<Document::object_t&>(), [](const auto& item) { return item.second.is_null(); });
   const std::string type =
       preprocessor.value("image_processor_type", preprocessor.value("feature_extractor_type", family));
-  const bool plain = lowercase(type).starts_with("vit");
+  const bool vit = lowercase(type).starts_with("vit");
+  const bool plain = vit || lowercase(type).starts_with("siglip");
   const bool deit = lowercase(type).starts_with("deit");
   const bool dino = !plain && !deit;
 
@@ -143,7 +156,7 @@ void read_transformers_preprocessor(Document preprocessor, const Document& docum
   config.set("model.image_size", to_json(input), "transformers");
   set("preprocess.resize", by_short_side ? "crop" : "squash");
   set("preprocess.crop_fraction", kept);
-  const int resample = preprocessor.value("resample", plain ? 2 : 3);
+  const int resample = preprocessor.value("resample", vit ? 2 : 3);
   if (resample != 2 && resample != 3) fail("resample {} is not supported; 2 (bilinear) and 3 (bicubic) are", resample);
   set("preprocess.interpolation", resample == 2 ? "bilinear" : "bicubic");
   if (!preprocessor.value("do_rescale", true) ||
@@ -156,7 +169,7 @@ void read_transformers_preprocessor(Document preprocessor, const Document& docum
     set("preprocess.mean", normalizes ? preprocessor["image_mean"] : Document(0));
   if (preprocessor.contains("image_std") || !normalizes)
     set("preprocess.std", normalizes ? preprocessor["image_std"] : Document(1));
-  if (missing && !dino) set("model.image_size", document.value("image_size", Document(224)));
+  if (missing && !dino) set("model.image_size", image_tower_of(document).value("image_size", Document(224)));
 }
 
 }  // namespace vit

@@ -29,6 +29,8 @@ void read_own_section(const Document& document, Checkpoint& model) {
   model.calibration = calibration_in(Json(document.value(kAnswersSection, Document::object())));
 }
 
+bool has_text_tower(const Document& config) { return config.value("model_type", "") == "siglip"; }
+
 bool is_timm(const Document& config) { return config.contains("architecture"); }
 
 void read_transformers_folder(const Document& document, const fs::path& folder, Checkpoint& model, const Log& log) {
@@ -82,6 +84,21 @@ void check_family(const fs::path& folder) {
   });
 }
 
-bool needs_preprocessor_config(const fs::path& folder) { return !with_document(folder / "config.json", is_timm); }
+std::vector<std::string> side_files(const fs::path& folder) {
+  return with_document(folder / "config.json", [](const Document& document) {
+    std::vector<std::string> files;
+    if (!is_timm(document)) files.emplace_back(kPreprocessorFile);  // timm keeps its preprocessing in config.json.
+    if (has_text_tower(document)) files.insert(files.end(), kTokenizerFiles.begin(), kTokenizerFiles.end());
+    return files;
+  });
+}
+
+bool read_text_config(const fs::path& folder, Config& config) {
+  return with_document(folder / "config.json", [&](const Document& document) {
+    if (has_text_tower(document))
+      read_transformers_blocks(document.value("text_config", Document::object()), document, config);
+    return has_text_tower(document);
+  });
+}
 
 }  // namespace vit

@@ -13,6 +13,12 @@ constexpr std::array kWeightFiles{"model.safetensors", "pytorch_model.bin", "mod
 
 constexpr auto kPreprocessorFile = "preprocessor_config.json";
 
+/// SentencePiece models: SigLIP 2's, and SigLIP's.
+constexpr std::array kTokenizerFiles{"tokenizer.model", "spiece.model"};
+
+/// transformers' name for Activation::gelu_tanh.
+constexpr auto kTanhGelu = "gelu_pytorch_tanh";
+
 /// The files that hold a model's tensors: those beside it that an index names, or else the file itself.
 std::vector<fs::path> shards_of(const fs::path& weights);
 
@@ -38,8 +44,11 @@ bool read_embedded_config(const Json& metadata, Checkpoint& model);
 /// The same refusal from config.json alone, before any weights are fetched.
 void check_family(const fs::path& folder);
 
-/// timm keeps its preprocessing in config.json; transformers has a second file.
-bool needs_preprocessor_config(const fs::path& folder);
+/// What a model with that folder's config.json may have beside it and the weights.
+std::vector<std::string> side_files(const fs::path& folder);
+
+/// Sets what config.json says of an image-text model's text tower. False for any other model.
+bool read_text_config(const fs::path& folder, Config& config);
 
 /// Unordered, since id2label can have 21,000 keys.
 using Document = nlohmann::json;
@@ -49,6 +58,8 @@ void check_timm_config(const Document& document);
 void read_timm_config(const Document& document, Checkpoint& model);
 void check_transformers_config(const Document& document);
 void read_transformers_config(const Document& document, Checkpoint& model);
+/// Heads, epsilon and activation, from one tower's part of the document.
+void read_transformers_blocks(const Document& tower, const Document& document, Config& config);
 /// `preprocessor` is empty if there is no such file.
 void read_transformers_preprocessor(Document preprocessor, const Document& document, Config& config);
 

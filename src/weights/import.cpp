@@ -11,32 +11,6 @@ namespace {
 
 constexpr auto kOrigin = "the weights";
 
-void read_shapes(const Arrays& weights, Config& config) {
-  const auto set = [&](const char* key, const Json& value) { config.set(key, value, kOrigin); };
-  const Array kernel = required(weights, "patch_embed.proj.weight", 4);
-  int64_t depth = 0;
-  while (weights.contains(fmt::format("blocks.{}.norm1.weight", depth))) ++depth;
-  set("model.mlp_dim", required(weights, "blocks.0.mlp.fc1.weight", 2).size(0));
-  set("model.depth", depth);
-  set("model.embed_dim", kernel.size(0));
-  set("model.in_channels", kernel.size(1));
-  set("model.patch_size", kernel.size(2));
-  set("model.stem", "patch");
-  set("model.qkv_bias", weights.contains("blocks.0.attn.qkv.bias"));
-  set("model.layer_scale", weights.contains("blocks.0.ls1.gamma") ? 1 : 0);
-  set("model.class_token", weights.contains("cls_token"));
-  set("model.distillation_token", weights.contains("dist_token"));
-  set("model.registers", weights.contains("reg_token") ? required(weights, "reg_token", 3).size(1) : 0);
-  set("model.norm_after_pool", weights.contains("fc_norm.weight"));
-  if (weights.contains("head_dist.weight")) {
-    set("model.pool", "distilled");
-  } else if (weights.contains("head.weight") && required(weights, "head.weight", 2).size(1) == 2 * kernel.size(0)) {
-    set("model.pool", "class_mean");
-  } else if (!config.given("model.pool")) {
-    set("model.pool", weights.contains("fc_norm.weight") || !weights.contains("cls_token") ? "mean" : "class");
-  }
-}
-
 /// transformers' DINOv2 head always reads the patches too, so an export fills that half with zeros.
 void drop_unused_half(Arrays& weights) {
   if (!weights.contains("head.weight") || !weights.contains("cls_token")) return;
@@ -103,6 +77,34 @@ void settle_task(Checkpoint& model, const Config& user) {
 }
 
 }  // namespace
+
+void read_shapes(const Arrays& weights, Config& config) {
+  const auto set = [&](const char* key, const Json& value) { config.set(key, value, kOrigin); };
+  const Array kernel = required(weights, "patch_embed.proj.weight", 4);
+  int64_t depth = 0;
+  while (weights.contains(fmt::format("blocks.{}.norm1.weight", depth))) ++depth;
+  set("model.mlp_dim", required(weights, "blocks.0.mlp.fc1.weight", 2).size(0));
+  set("model.depth", depth);
+  set("model.embed_dim", kernel.size(0));
+  set("model.in_channels", kernel.size(1));
+  set("model.patch_size", kernel.size(2));
+  set("model.stem", "patch");
+  set("model.qkv_bias", weights.contains("blocks.0.attn.qkv.bias"));
+  set("model.layer_scale", weights.contains("blocks.0.ls1.gamma") ? 1 : 0);
+  set("model.class_token", weights.contains("cls_token"));
+  set("model.distillation_token", weights.contains("dist_token"));
+  set("model.registers", weights.contains("reg_token") ? required(weights, "reg_token", 3).size(1) : 0);
+  set("model.norm_after_pool", weights.contains("fc_norm.weight"));
+  if (weights.contains("head_dist.weight")) {
+    set("model.pool", "distilled");
+  } else if (weights.contains("attn_pool.query")) {
+    set("model.pool", "attention");
+  } else if (weights.contains("head.weight") && required(weights, "head.weight", 2).size(1) == 2 * kernel.size(0)) {
+    set("model.pool", "class_mean");
+  } else if (!config.given("model.pool")) {
+    set("model.pool", weights.contains("fc_norm.weight") || !weights.contains("cls_token") ? "mean" : "class");
+  }
+}
 
 Checkpoint import_model(const TensorFile& file, const fs::path& folder, const Config& user, const Log& log) {
   Checkpoint model;

@@ -12,4 +12,7 @@ Checkpoint import_model(const TensorFile& file, const fs::path& folder, const Co
 /// The weights alone, as that model has them.
 Arrays import_weights(const Arrays& tensors, SizeOrAuto trained_size);
 
+/// Sets the settings that tensors with timm's names show.
+void read_shapes(const Arrays& weights, Config& config);
+
 }  // namespace vit

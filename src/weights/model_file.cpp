@@ -32,6 +32,11 @@ Checkpoint ModelFile::read(const Config& user, const Log& log) const {
   });
 }
 
+std::optional<TextTower> ModelFile::read_text_tower() const {
+  return with_error_prefix(
+      path_.string(), [&] { return vit::read_text_tower(read_shards().tensors, fs::absolute(path_).parent_path()); });
+}
+
 Arrays ModelFile::read_weights(SizeOrAuto trained_size) const {
   require_unchanged();
   const TensorFile contents = read_shards();

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "weights/checkpoint.h"
+#include "weights/text_tower.h"
 
 namespace vit {
 
@@ -17,6 +18,9 @@ class ModelFile {
 
   /// `user` supplies what a bare weights file does not say. The weights may be views of the file.
   Checkpoint read(const Config& user, const Log& log) const;
+
+  /// Nothing if it is no image-text model.
+  std::optional<TextTower> read_text_tower() const;
 
   /// The weights once more, in fp32. Throws if the file has been written to since it was opened.
   Arrays read_weights(SizeOrAuto trained_size) const;

@@ -16,6 +16,7 @@ SETTINGS = [
     "model.registers=2 model.layer_scale=0.5 model.pool=class_mean preprocess.resize=pad preprocess.mean=[0.2,0.5,0.7]",
     "model.distillation_token=true model.pool=distilled preprocess.resize=crop preprocess.crop_fraction=0.8",
     "model.in_channels=1 preprocess.resize=crop preprocess.crop_rounding=even preprocess.interpolation=bicubic",
+    "model.class_token=false model.pool=attention model.activation=gelu_tanh model.unit_features=true",
     "model.image_size=[16,48] model.stem=conv preprocess.resize=pad",
     "model.image_size=[48,24] preprocess.resize=crop preprocess.crop_fraction=0.9",
 ]

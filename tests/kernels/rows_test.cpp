@@ -35,15 +35,27 @@ BoundedMatrix through_norm(const auto& units, const auto& inverse_deviations, co
           }};
 }
 
+double tanh_gelu_share(double x) {
+  return (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+}
+
 // GELU comes from fits, which may be off by what their comments state. Evaluating one, in at most 16 operations on
 // numbers near 1, adds as many roundings.
 Bounded activation_value(Activation activation, Type type, Bounded x) {
   if (activation == Activation::relu) return std::max(x.value, 0.0);
+  // A sigmoid passes on at most a quarter of its exponential's relative error.
+  if (activation == Activation::gelu_tanh)
+    return x * Bounded(tanh_gelu_share(x.value), (type == f32 ? 7.5e-8 : 7.5e-5) / 4 + 16 * kF32Rounding);
   return x * Bounded(normal_cdf(x.value), (type == f32 ? 7.5e-8 : 3.1e-5) + 16 * kF32Rounding);
 }
 
 Bounded activation_slope(Activation activation, Type type, double x) {
   if (activation == Activation::relu) return x > 0 ? 1 : 0;
+  if (activation == Activation::gelu_tanh) {
+    constexpr double kStep = 1e-6;
+    const double rise = (x + kStep) * tanh_gelu_share(x + kStep) - (x - kStep) * tanh_gelu_share(x - kStep);
+    return {rise / (2 * kStep), (type == f32 ? 7.5e-8 : 7.5e-5) / 2 + 16 * kF32Rounding};
+  }
   const double density = std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi);
   // The bf16 fit ends at 0 and 1 at -4 and 4, where the true slope is still 5.04e-4 beyond them.
   return {normal_cdf(x) + x * density, (type == f32 ? 7.5e-8 : 5.04e-4) + 16 * kF32Rounding};
@@ -106,7 +118,7 @@ TEST_P(KernelRows, StandardizeBackwardMatchesItsFormula) {
 
 TEST_P(KernelRows, ActivationsAndTheirSlopesMatchTheirFormulas) {
   for_each_form([&](Type type, int64_t cols) {
-    for (const Activation activation : {Activation::gelu, Activation::relu}) {
+    for (const Activation activation : {Activation::gelu, Activation::relu, Activation::gelu_tanh}) {
       for (const float rate : {0.0F, 0.25F}) {
         const DropoutMask mask(random, kRows, rate);
         const auto pre = uniform(type, kRows, cols, -6, 6);

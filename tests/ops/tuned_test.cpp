@@ -146,6 +146,18 @@ TEST_P(TunedOps, Attention) { compare_attention(Queries::all); }
 
 TEST_P(TunedOps, ClassAttention) { compare_attention(Queries::first); }
 
+TEST_P(TunedOps, AttentionPool) {
+  const Tokens<Tensor> x = tokens();
+  const Attention layer{.norm = norm(width()),
+                        .qkv = linear(2 * width(), width()),
+                        .projection = linear(width(), width()),
+                        .heads = width() / GetParam().head_size,
+                        .scale = 0.2,
+                        .queries = Queries::first,
+                        .learned_query = parameter(at::randn({width()}))};
+  compare([&](const auto& backend) { return backend.attention(x, layer); });
+}
+
 TEST_P(TunedOps, Mlp) {
   const Tokens<Tensor> x = tokens();
   // Rounding flips ReLU's slope near zero, which no tolerance for smooth functions covers.

@@ -17,7 +17,7 @@ namespace {
 
 std::vector<ModelSettings> shapes() {
   const ModelSettings small{.image_size = 24, .patch_size = 4, .embed_dim = 48, .depth = 3, .num_heads = 3};
-  std::vector<ModelSettings> all(5, small);
+  std::vector<ModelSettings> all(6, small);
   all[0].depth = 1;
   all[1].stem = Stem::conv;
   all[1].class_token = false;
@@ -31,6 +31,10 @@ std::vector<ModelSettings> shapes() {
   all[3].activation = Activation::relu;
   all[4].in_channels = 1;
   all[4].qkv_bias = false;
+  all[5].class_token = false;
+  all[5].pool = Pool::attention;
+  all[5].activation = Activation::gelu_tanh;
+  all[5].unit_features = true;
   return all;
 }
 

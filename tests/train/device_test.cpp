@@ -83,11 +83,14 @@ StateDict backward_on(c10::Device device, const ModelSettings& shape, const Tens
 
 std::vector<ModelSettings> shapes() {
   const ModelSettings small{.image_size = 32, .patch_size = 8, .embed_dim = 64, .depth = 2, .num_heads = 2};
-  std::vector<ModelSettings> all(3, small);
+  std::vector<ModelSettings> all(4, small);
   all[1].stem = Stem::conv;
   all[1].pool = Pool::mean;
   all[2].registers = 2;
   all[2].layer_scale = 0.5;
+  all[3].class_token = false;
+  all[3].pool = Pool::attention;
+  all[3].activation = Activation::gelu_tanh;
   return all;
 }
 

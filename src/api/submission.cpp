@@ -1,0 +1,94 @@
+#include "vit/submission.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "api/guard.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "config/config.h"
+#include "dataset/cells.h"
+#include "dataset/list_file.h"
+#include "dataset/row_reader.h"
+
+namespace vit {
+namespace {
+
+std::string joined(std::span<const std::string> cells) {
+  return fmt::to_string(fmt::join(cells | std::views::transform(text_cell), ","));
+}
+
+/// Empty unless each title is a class's.
+std::vector<int64_t> classes_titled(std::span<const std::string> titles, const Classifier& classifier) {
+  std::vector<int64_t> indices;
+  for (const std::string& title : titles) {
+    for (const auto* spellings : {&classifier.classes(), &classifier.data_labels()}) {
+      const auto found = std::ranges::find(*spellings, label_in_cell(title));
+      if (found == spellings->end()) continue;
+      indices.push_back(found - spellings->begin());
+      break;
+    }
+  }
+  return indices.size() == titles.size() ? indices : std::vector<int64_t>();
+}
+
+}  // namespace
+
+Submission::Submission(const std::string& sample, const Classifier& classifier, const ConfigOptions& config)
+    : task_(classifier.task()), spellings_(classifier.classes()) {
+  const auto read = [&](const std::string& text) {
+    const std::vector<Cells> rows = RowReader(text, ',').peek(2);
+    const std::vector<Input> inputs = classifier.find_inputs(sample);
+    if (rows.size() < 2 || rows[0].size() < 2 || inputs.empty() || trim(rows[1][0]) != inputs[0].name)
+      fail<UsageError>(
+          "{}: a sample submission has a header, the images in its first column, and a column for the answers", sample);
+    header_ = joined(rows[0]) + '\n';
+    Cells first = rows[1];
+    first.resize(rows[0].size());
+    placeholder_ = joined(std::span(first).subspan(1));
+    return std::pair(Cells(rows[0].begin() + 1, rows[0].end()), first[1]);
+  };
+  const auto [titles, example] =
+      guarded([&] { return read(list_text(read_file(sample), read_config(config).settings.data)); });
+
+  const std::optional<double> number = parse_number(trim(example));
+  const bool is_yes_or_no = spellings_.size() == (task_ == TaskKind::multiclass ? 2 : 1);
+  if (task_ != TaskKind::regression) class_columns_ = classes_titled(titles, classifier);
+  if (class_columns_.empty() && titles.size() > 1)
+    fail<UsageError>("{}: its columns ({}) are not the model's classes ({})", sample, first_few(titles),
+                     first_few(spellings_));
+  if (!class_columns_.empty()) {
+    meaning_ = "each column's probability";
+  } else if (task_ == TaskKind::regression) {
+    meaning_ = "the number";
+  } else if (is_yes_or_no && number > 0 && number < 1) {
+    class_columns_ = {std::ssize(spellings_) - 1};
+    meaning_ = fmt::format("the probability of `{}`", spellings_.back());
+  } else {
+    if (std::ranges::contains(classifier.data_labels(), trim(example))) spellings_ = classifier.data_labels();
+    if (task_ == TaskKind::multiclass && number && !parse_number(spellings_[0]))
+      fail<UsageError>("{}: it asks for numbers, but the model's classes are {}; train it on the contest's own list",
+                       sample, first_few(spellings_));
+    meaning_ = task_ == TaskKind::multiclass ? "the class" : "the tags, with spaces between them";
+  }
+}
+
+std::string Submission::row(const std::string& id, const Prediction& prediction) const {
+  if (!prediction.error.empty()) return fmt::format("{},{}\n", text_cell(id), placeholder_);
+  Cells cells{id};
+  if (!class_columns_.empty()) {
+    std::vector<double> probabilities(spellings_.size());
+    for (const ClassProbability& each : prediction.top) probabilities.at(each.index) = each.probability;
+    for (const int64_t index : class_columns_) cells.push_back(fmt::format("{:.6g}", probabilities[index]));
+  } else if (prediction.value) {
+    cells.push_back(fmt::format("{:.10g}", *prediction.value));
+  } else {
+    const auto answers =
+        task_ == TaskKind::multilabel ? std::span(prediction.tags) : std::span(prediction.top).first(1);
+    const auto spelled = [&](const ClassProbability& each) { return spellings_.at(each.index); };
+    cells.push_back(fmt::to_string(fmt::join(answers | std::views::transform(spelled), " ")));
+  }
+  return joined(cells) + '\n';
+}
+
+}  // namespace vit
