@@ -1,5 +1,6 @@
 """Guessing from the classes' names alone, against transformers."""
 
+from itertools import product
 from pathlib import Path
 from statistics import mean
 
@@ -24,17 +25,17 @@ def vehicles(bench: Bench, part: int) -> dict[str, str]:
 
 def agreement(bench: Bench) -> None:
     paths = list(vehicles(bench, 1))[:12]
-    table("Largest gap to transformers' probabilities", *LISTS)
-    for model in (GUESSER, "google/siglip-base-patch16-224"):
+    table("Largest gap to transformers' probabilities", "Which resizes with", *LISTS)
+    for model, resizer in product((GUESSER, "google/siglip-base-patch16-224"), ("pil", "torchvision")):
         gaps = []
         for names in LISTS.values():
             answers = bench.vit("predict", *paths, "--model", model, "--classes", ",".join(names)).lines
-            theirs = bench.peer("peer_names.py", "probabilities", model=model, names=names, paths=paths).result
+            theirs = bench.peer("peer_names.py", "probabilities", model=model, names=names, paths=paths, resizer=resizer).result
             pairs = zip(answers, theirs["probabilities"], strict=True)
             gaps.append(
                 max(abs(top["probability"] - p[names.index(top["label"])]) for ours, p in pairs for top in ours["top"])
             )
-        row(model, *(f"{gap:.4f}" for gap in gaps))
+        row(model, resizer, *(f"{gap:.4f}" for gap in gaps))
 
 
 def from_names(bench: Bench) -> None:

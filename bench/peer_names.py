@@ -38,16 +38,16 @@ def pipeline(model: str, names: list[str], paths: list[str]) -> dict[str, Any]:
     return {"labels": run(classifier, paths, batch), "choosing": choosing}
 
 
-def probabilities(model: str, names: list[str], paths: list[str]) -> dict[str, Any]:
-    processor, network = (
-        transformers.AutoProcessor.from_pretrained(model),
-        transformers.AutoModel.from_pretrained(model),
-    )
+def probabilities(model: str, names: list[str], paths: list[str], resizer: str) -> dict[str, Any]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    processor = transformers.AutoImageProcessor.from_pretrained(model, backend=resizer)
+    network = transformers.AutoModel.from_pretrained(model)
     texts = [TEMPLATE.format(name).lower() for name in names]
     images = [Image.open(path).convert("RGB") for path in paths]
     with torch.no_grad():
-        inputs = processor(text=texts, images=images, padding="max_length", max_length=64, return_tensors="pt")
-        return {"probabilities": network(**inputs).logits_per_image.softmax(1).tolist()}
+        tokens = tokenizer(texts, padding="max_length", max_length=64, return_tensors="pt")
+        logits = network(**tokens, **processor(images, return_tensors="pt")).logits_per_image
+        return {"probabilities": logits.softmax(1).tolist()}
 
 
 if __name__ == "__main__":

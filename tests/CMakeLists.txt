@@ -23,6 +23,8 @@ target_compile_definitions(vit_tests PRIVATE VIT_SENTENCEPIECE=$<BOOL:${VIT_SENT
 target_compile_options(vit_tests PRIVATE -O0)
 target_precompile_headers(vit_tests PRIVATE <ATen/ATen.h> <gmock/gmock.h> <nlohmann/json.hpp> <fmt/ranges.h> <filesystem>)
 add_dependencies(vit_tests vit kernel_tests)
+# The tests have their own copy of the layers, which looks for modules beside itself.
+file(CREATE_LINK ../libvit_sentencepiece.so ${CMAKE_CURRENT_BINARY_DIR}/libvit_sentencepiece.so SYMBOLIC)
 
 # scripts/sanitize builds these; here they only get their flags, for clang-tidy.
 add_library(vit_fuzz OBJECT EXCLUDE_FROM_ALL fuzz/loader.cpp fuzz/parsers.cpp)

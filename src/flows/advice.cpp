@@ -15,8 +15,10 @@ constexpr size_t kMostAdvice = 2;
 /// A smaller difference between two scores is mostly chance.
 constexpr double kClearGain = 0.015;
 /// Of the training images. Fewer wrong labels cost a model next to nothing.
-constexpr double kManyDoubted = 0.01;
+constexpr double kManyDoubted = 0.02;
+constexpr int64_t kFewestDoubted = 4;
 constexpr double kRareClassFound = 0.9;
+constexpr double kWideInterval = 0.25;
 
 using Advice = std::optional<std::string>;
 
@@ -43,11 +45,11 @@ Advice catch_rare_class(const TrainResult& result) {
 }
 
 Advice review_labels(const DataSettings& data, const Diagnosis& diagnosis, const TrainResult& result) {
-  if (diagnosis.doubted_labels < 2 ||
+  if (diagnosis.doubted_labels < kFewestDoubted ||
       static_cast<double>(diagnosis.doubted_labels) < kManyDoubted * static_cast<double>(result.train_images))
     return std::nullopt;
   return fmt::format(
-      "{} training images look like another class than their label. Review them: vit label {} --labels reviewed.csv",
+      "About {} training images look like another class than their label. Review them: vit label {} --labels reviewed.csv",
       diagnosis.doubted_labels, path_word(data.path));
 }
 
@@ -62,8 +64,10 @@ double points_lost_with_half(const Diagnosis& diagnosis) {
 Advice add_images(const Settings& settings, const Diagnosis& diagnosis, const TrainResult& result) {
   if (settings.adapt.enabled && !diagnosis.score)
     return "Add images: there are too few to tell how good the model is. Ten of each class is a start";
-  if (!gains_from_images(diagnosis)) return std::nullopt;
   const Evaluation* scores = headline_of(result);
+  if (scores != nullptr && scores->accuracy_high - scores->accuracy_low > kWideInterval)
+    return "Add images, of other scenes than these: there are too few distinct ones to trust the score";
+  if (!gains_from_images(diagnosis)) return std::nullopt;
   return fmt::format("Add images{}: a trial with half as many scored {:.1f} points lower",
                      scores != nullptr && weakest_line(*scores) ? ", first of the weakest classes" : "",
                      points_lost_with_half(diagnosis));

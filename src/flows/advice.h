@@ -12,7 +12,7 @@ struct Diagnosis {
   /// A linear head's cross-validated score, and that with half of the training images.
   std::optional<double> score;
   std::optional<double> score_with_half;
-  int64_t doubted_labels = 0;  ///< Training images that such a head is nearly sure are of another class.
+  int64_t doubted_labels = 0;  ///< About how many training images such a head finds wrongly labelled.
   double gain_of_last_block = 0;
   std::optional<double> seconds_that_would_help;  ///< If a fine-tune was still gaining when its time ran out.
 };

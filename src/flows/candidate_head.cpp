@@ -26,7 +26,14 @@ constexpr int64_t kFolds = 5;
 constexpr size_t kEnoughPredicted = 400;
 constexpr int64_t kEnoughOfAClass = 300;
 
-constexpr double kNearlySure = 0.8;
+/// A hard image leaves a good head unsure, whereas a wrong label falls as often on an easy one. So the surer half of the
+/// answers has about half of the wrong labels, and few other mistakes.
+int64_t estimate_wrong_labels(const Objective& objective, const HeldOut& held_out, double temperature) {
+  constexpr double kNearlySure = 0.85;
+  const auto [confidence, answer] = (held_out.outputs / temperature).softmax(1).max(1);
+  const double sure = std::max(kNearlySure, confidence.median().item<double>());
+  return 2 * ((answer != objective.targets_of(held_out.samples)) & (confidence >= sure)).sum().item<int64_t>();
+}
 
 }  // namespace
 
@@ -77,14 +84,7 @@ Diagnosis CandidateHead::diagnose() const {
   };
   Diagnosis diagnosis{.score = score_of(choice), .gain_of_last_block = gain_};
   if (!choice.score || !settings_->data.guess.empty()) return diagnosis;
-  if (const auto& [samples, outputs] = probed_->out_of_fold; has_classes) {
-    const auto [confidence, answer] = (outputs / choice.temperature).softmax(1).max(1);
-    diagnosis.doubted_labels =
-        ((answer != problem_->objective.targets_of(samples)) & (confidence > kNearlySure)).sum().item<int64_t>();
-    // A head that sure is wrong now and then, whatever the labels.
-    const auto expected = ((1 - confidence) * (confidence > kNearlySure)).sum().item<double>();
-    if (static_cast<double>(diagnosis.doubted_labels) < expected) diagnosis.doubted_labels = 0;
-  }
+  if (has_classes) diagnosis.doubted_labels = estimate_wrong_labels(problem_->objective, probed_->out_of_fold, choice.temperature);
   if (!leaves_little_to_gain(choice, *settings_))
     diagnosis.score_with_half = score_of(linear_head_from_half(problem_->objective, probed_->features, probed_->samples,
                                                                settings_->train, choice.penalty));

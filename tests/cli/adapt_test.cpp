@@ -33,8 +33,9 @@ TEST_F(Adapt, AnEasySetNeedsOnlyTheHead) {
 
 TEST_F(Adapt, AFineTuneThatHarmsIsDropped) {
   train("--epochs 0 --out frozen");
-  const std::string log = train("--epochs 2 --lr 3 --out ruined").err;
-  EXPECT_THAT(log, HasSubstr("Keeping the head alone"));
+  const std::string log = train("--epochs 2 --lr 3 --set train.log_steps=1 --out ruined").err;
+  EXPECT_THAT(log, HasSubstr("The fine-tune did not help"));
+  EXPECT_THAT(read_file("ruined/report.html"), Not(HasSubstr("<h2>Loss")));
   const StateDict frozen = weights_in("frozen/final.pt");
   for (const auto& [name, weight] : weights_in("ruined/final.pt")) {
     EXPECT_TRUE(weight.allclose(frozen.at(name), 1e-4, 1e-5)) << name;
@@ -44,9 +45,9 @@ TEST_F(Adapt, AFineTuneThatHarmsIsDropped) {
 TEST_F(Adapt, AFineTuneThatHelpsIsKept) {
   fs::remove_all("photos");
   for (int i = 0; i < 400; ++i) put(fmt::format("photos/{}/{}.png", i % 2, i), striped_png(i % 2 == 1, i));
-  const std::string flags = "--set data.eval_fraction=0.25 --set adapt.blocks=1 --lr 0.01 ";
+  const std::string flags = "--set data.eval_fraction=0.25 --set adapt.blocks=1 ";
   EXPECT_LT(train(flags + "--epochs 0 --out frozen").json()["accuracy"], 0.7);
-  const Outcome tuned = train(flags + "--epochs 20 --out tuned");
+  const Outcome tuned = train(flags + "--epochs 20 --lr 0.01 --out tuned");
   EXPECT_THAT(tuned.err, HasSubstr("Keeping the fine-tuned model"));
   EXPECT_GT(tuned.json()["accuracy"], 0.9);
   const StateDict frozen = weights_in("frozen/final.pt");
@@ -101,7 +102,7 @@ TEST_F(Adapt, AFineTuneResumesExactlyAndNeedsNoCache) {
 TEST_F(Adapt, AFineTuneOnSomePatchesResumesExactly) {
   const std::string flags =
       "--epochs 3 --set model.image_size=80 --set adapt.blocks=1 --set train.save_steps=6 --resume --out ";
-  EXPECT_THAT(train(flags + "whole").err, HasSubstr("Keeping the"));
+  EXPECT_THAT(train(flags + "whole").err, HasSubstr("Fine-tuning the last"));
   for (const fs::path& saved : periodic_checkpoints("whole")) {
     fs::remove_all("run");
     fs::copy("whole", "run");

@@ -38,20 +38,20 @@ TEST_F(Guidance, ARunEndsWithItsVerdictAndKeepsItsInternalsForVerbose) {
 TEST_F(Guidance, WrongLabelsAreNoticedAndLeadTheReport) {
   put_class_folders("photos", 40);
   for (int i = 0; i < 6; ++i) put(fmt::format("photos/red/wrong{}.png", i), tinted_png(2, 900 + i));
-  EXPECT_THAT(vit_ok("train photos --pretrained backbone --set adapt.head_epochs=0").out,
+  EXPECT_THAT(vit_ok("train photos --pretrained backbone --set adapt.head_epochs=0 --set data.keep_together=copies").out,
               AllOf(HasSubstr("Weakest: red ("), HasSubstr("Review them: vit label photos")));
   const std::string page = read_file("runs/latest/report.html");
   EXPECT_LT(page.find("taken for blue"), page.find("<table"));
 }
 
 TEST(Advice, FollowsTheEvidence) {
-  const Settings settings{.model = {.pretrained = "some/model"}, .adapt = {.enabled = true}};
+  const Settings settings{.data = {.path = "photos"}, .model = {.pretrained = "some/model"}, .adapt = {.enabled = true}};
   const auto first = [&](const Diagnosis& diagnosis) {
     return advise(settings, diagnosis, {.train_images = 1000}).at(0);
   };
   EXPECT_THAT(first({0.9, 0.85}), HasSubstr("Add images: a trial with half as many scored 5.0 points lower"));
   EXPECT_THAT(first({0.9, 0.895}), HasSubstr("would change little"));
-  EXPECT_THAT(first({0.9, 0.85, 30}), HasSubstr("30 training images look like another class"));
+  EXPECT_THAT(first({0.9, 0.85, 30}), HasSubstr("About 30 training images look like another class"));
   EXPECT_THAT(first({0.9, 0.9, 3, 0.04}), HasSubstr("--epochs"));
   EXPECT_THAT(first({0.99}), HasSubstr("Try it"));
   EXPECT_THAT(first({}), HasSubstr("too few"));

@@ -93,7 +93,7 @@ TEST_F(Insight, EvalWritesAReportOnRequest) {
 TEST_F(Insight, TheReportUpdatesDuringARun) {
   const Process run("train photos --config tiny.yaml --epochs 1000000 --out run");
   while (run.running() && !fs::exists("run/report.html")) usleep(20'000);
-  EXPECT_THAT(read_file("run/report.html"), AllOf(HasSubstr("not finished"), HasSubstr("Confusion matrix")));
+  EXPECT_THAT(read_file("run/report.html"), AllOf(HasSubstr("not finished"), HasSubstr("<h2>Loss")));
   run.signal(SIGTERM);
   EXPECT_EQ(run.wait().status, 143);
 }

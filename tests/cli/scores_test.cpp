@@ -80,7 +80,7 @@ TEST_F(Score, ASmallSetIsCrossValidatedOnAllItsImagesAndClasses) {
   EXPECT_EQ(result["classes_scored"], 3);
   EXPECT_EQ(result["accuracy"], result["cross_validated_accuracy"]);
   EXPECT_EQ(result["metrics"]["confusion"], vit_ok("eval --json").json()["confusion"]);
-  EXPECT_THAT(adapt("").out, HasSubstr("cross-validated on 36 images (95% interval"));
+  EXPECT_THAT(adapt("").out, HasSubstr("on 36 images, each judged by a model trained on others (likely"));
   EXPECT_THAT(vit_ok("train photos --config tiny.yaml").out,
               HasSubstr("covers 1 of the 3 classes, and leaves out blue, green"));
 }
@@ -94,7 +94,7 @@ TEST_F(Score, TwoPhotosOfEachClassGetNoEstimate) {
 
 TEST_F(Score, SkewedClassesThatLookAlikeAreNoSuccess) {
   for (int i = 0; i < 510; ++i) put(fmt::format("photos/{}/{}.png", i < 500 ? "good" : "bad", i), tinted_png(0, i));
-  const Outcome outcome = adapt("");
+  const Outcome outcome = adapt("--verbose");
   EXPECT_THAT(outcome.out, AllOf(StartsWith("Balanced accuracy"), HasSubstr("no better than always answering `good`")));
   EXPECT_THAT(outcome.err, Not(HasSubstr("little to gain")));
 }

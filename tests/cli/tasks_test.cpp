@@ -80,7 +80,7 @@ TEST_F(Tasks, ANumberComesInTheDatasUnitWithAnInterval) {
     EXPECT_NEAR(heavy["value"], 150'000, 50'000);
     EXPECT_LT(heavy["interval"][0], heavy["value"]);
     EXPECT_THAT(vit_ok("predict photos/1.png --csv").out, StartsWith("path,value,low,high,error"));
-    EXPECT_THAT(read_file("runs/latest/report.html"), HasSubstr("Largest errors"));
+    EXPECT_THAT(read_file("runs/latest/report.html"), HasSubstr("Its largest errors"));
   }
   EXPECT_EQ(vit("predict photos/1.png --min-confidence 0.5").status, 2);
 }

@@ -147,6 +147,7 @@ TEST_P(TunedOps, Attention) { compare_attention(Queries::all); }
 TEST_P(TunedOps, ClassAttention) { compare_attention(Queries::first); }
 
 TEST_P(TunedOps, AttentionPool) {
+  if (GetParam().tokens == 1) GTEST_SKIP() << "with one key, the query's gradient is only rounding";
   const Tokens<Tensor> x = tokens();
   const Attention layer{.norm = norm(width()),
                         .qkv = linear(2 * width(), width()),
