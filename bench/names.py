@@ -30,7 +30,9 @@ def agreement(bench: Bench) -> None:
         gaps = []
         for names in LISTS.values():
             answers = bench.vit("predict", *paths, "--model", model, "--classes", ",".join(names)).lines
-            theirs = bench.peer("peer_names.py", "probabilities", model=model, names=names, paths=paths, resizer=resizer).result
+            theirs = bench.peer(
+                "peer_names.py", "probabilities", model=model, names=names, paths=paths, resizer=resizer
+            ).result
             pairs = zip(answers, theirs["probabilities"], strict=True)
             gaps.append(
                 max(abs(top["probability"] - p[names.index(top["label"])]) for ours, p in pairs for top in ours["top"])

@@ -49,7 +49,8 @@ Advice review_labels(const DataSettings& data, const Diagnosis& diagnosis, const
       static_cast<double>(diagnosis.doubted_labels) < kManyDoubted * static_cast<double>(result.train_images))
     return std::nullopt;
   return fmt::format(
-      "About {} training images look like another class than their label. Review them: vit label {} --labels reviewed.csv",
+      "About {} training images look like another class than their label. Review them: vit label {} --labels "
+      "reviewed.csv",
       diagnosis.doubted_labels, path_word(data.path));
 }
 

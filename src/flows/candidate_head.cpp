@@ -26,13 +26,21 @@ constexpr int64_t kFolds = 5;
 constexpr size_t kEnoughPredicted = 400;
 constexpr int64_t kEnoughOfAClass = 300;
 
-/// A hard image leaves a good head unsure, whereas a wrong label falls as often on an easy one. So the surer half of the
-/// answers has about half of the wrong labels, and few other mistakes.
+/// A hard image leaves a good head unsure, whereas a wrong label falls as often on an easy one. So the surer half of
+/// the answers for each class has about half of the wrong labels, and few other mistakes; but for those in classes that
+/// it hardly knows.
 int64_t estimate_wrong_labels(const Objective& objective, const HeldOut& held_out, double temperature) {
   constexpr double kNearlySure = 0.85;
+  constexpr double kRecallOfKnownClass = 0.7;
   const auto [confidence, answer] = (held_out.outputs / temperature).softmax(1).max(1);
-  const double sure = std::max(kNearlySure, confidence.median().item<double>());
-  return 2 * ((answer != objective.targets_of(held_out.samples)) & (confidence >= sure)).sum().item<int64_t>();
+  const Tensor labels = objective.targets_of(held_out.samples);
+  const Tensor recalls = at::bincount(labels, (answer == labels).to(at::kFloat)) / at::bincount(labels);
+  const Tensor is_known = recalls.index_select(0, labels) >= kRecallOfKnownClass;
+  const Tensor is_suspect = (answer != labels) & is_known & (confidence >= kNearlySure);
+  int64_t count = 0;
+  for (const Tensor& row : at::nonzero(is_suspect).flatten().unbind())
+    count += (confidence[row] >= confidence.masked_select(answer == answer[row]).median()).item<bool>() ? 2 : 0;
+  return count;
 }
 
 }  // namespace
@@ -84,7 +92,8 @@ Diagnosis CandidateHead::diagnose() const {
   };
   Diagnosis diagnosis{.score = score_of(choice), .gain_of_last_block = gain_};
   if (!choice.score || !settings_->data.guess.empty()) return diagnosis;
-  if (has_classes) diagnosis.doubted_labels = estimate_wrong_labels(problem_->objective, probed_->out_of_fold, choice.temperature);
+  if (has_classes)
+    diagnosis.doubted_labels = estimate_wrong_labels(problem_->objective, probed_->out_of_fold, choice.temperature);
   if (!leaves_little_to_gain(choice, *settings_))
     diagnosis.score_with_half = score_of(linear_head_from_half(problem_->objective, probed_->features, probed_->samples,
                                                                settings_->train, choice.penalty));

@@ -22,8 +22,8 @@ std::vector<std::string> number_lines(const NumberScores& numbers, int64_t image
   const double variance = std::max(0.0, numbers.rmse * numbers.rmse - numbers.mae * numbers.mae);
   const double doubt = kZ * std::sqrt(variance / static_cast<double>(images));
   std::vector<std::string> lines{
-      fmt::format("Mean error {} {} (give or take {:.2g}); always answering the median gives {}",
-                  number_text(numbers.mae), scope, doubt, number_text(numbers.baseline_mae))};
+      fmt::format("Mean error {} {} (give or take {:.2g})", number_text(numbers.mae), scope, doubt),
+      fmt::format("Always answering the median gives {}", number_text(numbers.baseline_mae))};
   if (numbers.interval_coverage)
     lines.push_back(fmt::format("Its 90% intervals hold the truth for {} of them", percent(numbers.interval_coverage)));
   return lines;
@@ -110,7 +110,7 @@ std::vector<std::string> headline_lines(const Evaluation& evaluation, const std:
     const bool looks_better = evaluation.accuracy > evaluation.baseline_accuracy + 0.1;
     lines.push_back(
         fmt::format("{} always answering `{}`, which scores {}",
-                    looks_better ? "On so few images, that may be no better than" : "That is no better than",
+                    looks_better ? "On so few images, the model may be no better than" : "The model is no better than",
                     printable(std::ranges::max(evaluation.per_class, {}, &ClassScore::images).label),
                     percent(evaluation.baseline_accuracy)));
   }

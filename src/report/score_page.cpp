@@ -21,10 +21,10 @@ using nlohmann::json;
 
 /// Up to this many classes, the matrix has room for level headings.
 constexpr size_t kRoomyMatrix = 6;
-constexpr size_t kLargestMatrix = 100;
+constexpr size_t kLargestMatrix = 20;
 /// A sparser band of confidence joins the next, or its point would be noise.
 constexpr int64_t kFewestInPoint = 10;
-constexpr int64_t kConfusionsShown = 100;
+constexpr int64_t kConfusionsShown = 10;
 /// Fewer show no course.
 constexpr size_t kFewestPoints = 3;
 

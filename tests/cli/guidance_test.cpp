@@ -38,14 +38,16 @@ TEST_F(Guidance, ARunEndsWithItsVerdictAndKeepsItsInternalsForVerbose) {
 TEST_F(Guidance, WrongLabelsAreNoticedAndLeadTheReport) {
   put_class_folders("photos", 40);
   for (int i = 0; i < 6; ++i) put(fmt::format("photos/red/wrong{}.png", i), tinted_png(2, 900 + i));
-  EXPECT_THAT(vit_ok("train photos --pretrained backbone --set adapt.head_epochs=0 --set data.keep_together=copies").out,
-              AllOf(HasSubstr("Weakest: red ("), HasSubstr("Review them: vit label photos")));
+  EXPECT_THAT(
+      vit_ok("train photos --pretrained backbone --set adapt.head_epochs=0 --set data.keep_together=copies").out,
+      AllOf(HasSubstr("Weakest: red ("), HasSubstr("Review them: vit label photos")));
   const std::string page = read_file("runs/latest/report.html");
   EXPECT_LT(page.find("taken for blue"), page.find("<table"));
 }
 
 TEST(Advice, FollowsTheEvidence) {
-  const Settings settings{.data = {.path = "photos"}, .model = {.pretrained = "some/model"}, .adapt = {.enabled = true}};
+  const Settings settings{
+      .data = {.path = "photos"}, .model = {.pretrained = "some/model"}, .adapt = {.enabled = true}};
   const auto first = [&](const Diagnosis& diagnosis) {
     return advise(settings, diagnosis, {.train_images = 1000}).at(0);
   };

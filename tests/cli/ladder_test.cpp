@@ -55,7 +55,8 @@ TEST_F(Ladder, FineDetailGetsItsPixels) {
 TEST_F(Ladder, ManyClassesThatAreConfusedGetTheirPixelsWithNoTrial) {
   for (int i = 0; i < 400; ++i) put(fmt::format("photos/{}/{}.png", i % 25, i), grating_png(true, 8, i));
   make_backbone("--epochs 0");
-  EXPECT_THAT(vit_ok("train photos --pretrained backbone --epochs 0 --verbose").err, Not(HasSubstr("would change the error")));
+  EXPECT_THAT(vit_ok("train photos --pretrained backbone --epochs 0 --verbose").err,
+              Not(HasSubstr("would change the error")));
   EXPECT_EQ(vit_ok("info --json").json()["model"]["image_size"], 64);
 }
 

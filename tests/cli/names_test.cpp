@@ -50,7 +50,8 @@ TEST_F(Names, GiveTransformersTokensAndScores) {
   const std::vector<std::string> names = expected()["names"];
   const Tokenizer tokenizer("siglip");
   for (size_t i = 0; i < names.size(); ++i)
-    EXPECT_EQ(tokenizer.tokens_of(fmt::format("This is a photo of {}.", names[i]), 40), expected()["tokens"][i].get<std::vector<int>>());
+    EXPECT_EQ(tokenizer.tokens_of(fmt::format("This is a photo of {}.", names[i]), 40),
+              expected()["tokens"][i].get<std::vector<int>>());
 
   std::vector<double> softmax;
   std::vector<double> sigmoids;

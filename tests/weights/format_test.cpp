@@ -79,9 +79,9 @@ TEST_F(FormatOneDefault, ResumesAfterAndBeforeItsValidation) {
   for (const int step : {70, 35}) {
     fs::remove("run/final.pt");
     if (step < 70) fs::remove("run/step-0000070.pt");
-    const std::string log =
-        vit_ok("train photos --resume run --precision fp32 --device cpu --verbose", "export HF_HUB_CACHE=hub HF_HUB_OFFLINE=1;")
-            .err;
+    const std::string log = vit_ok("train photos --resume run --precision fp32 --device cpu --verbose",
+                                   "export HF_HUB_CACHE=hub HF_HUB_OFFLINE=1;")
+                                .err;
     EXPECT_THAT(log, HasSubstr("Resuming at step " + std::to_string(step) + " of 80"));
     EXPECT_THAT(log, HasSubstr("Keeping the fine-tuned model"));
     EXPECT_EQ(log.contains("On the held-out images"), step == 35);
