@@ -40,6 +40,21 @@ def agreement(bench: Bench) -> None:
         row(model, resizer, *(f"{gap:.4f}" for gap in gaps))
 
 
+def close_calls(bench: Bench) -> None:
+    """Sorting guesses in int8 first, and these vague names make many close calls."""
+    folder = bench.data / "clothing" / "test"
+    classes = ["--classes", ",".join(sorted(each.name for each in folder.iterdir()))]
+    exact = bench.vit("predict", folder, *classes)
+    sorting = bench.vit("sort", folder, *classes, "--out", "clothes", "--dry-run")
+    table("Clothing, by its folders' names", "Right", "Same as predict", "Seconds")
+    answers = {line["path"]: line["label"] for line in exact.lines}
+    places = {line["path"]: Path(line["to"]).parent.name for line in sorting.lines}
+    for name, run, labels in (("predict", exact, answers), ("sort", sorting, places)):
+        right = mean(label == Path(path).parent.name for path, label in labels.items())
+        same = mean(label == answers[path] for path, label in labels.items())
+        row(name, f"{100 * right:.1f}%", f"{100 * same:.1f}%", f"{run.seconds:.0f}")
+
+
 def from_names(bench: Bench) -> None:
     """The pile is the tutorial's training list, and the unseen pictures are its evaluation list."""
     truth, unseen = vehicles(bench, 0), vehicles(bench, 1)

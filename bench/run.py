@@ -53,6 +53,7 @@ SECTIONS = {
     "questions": labelling.questions,
     "page": labelling.page,
     "names": names.from_names,
+    "close_calls": names.close_calls,
     "names_agreement": names.agreement,
     "small": serving.small,
     "serve": serving.serve,

@@ -23,6 +23,9 @@ struct LoadOptions {
   bool copy_file = false;
   /// Classes to guess by their names alone. The model is then an image-text model; by default `data.guesser`.
   std::vector<std::string> classes;
+  /// For a caller that needs classes, and not their exact probabilities. With the precision `auto` on a CPU, pictures
+  /// are predicted in int8, and only the close calls again in the usual precision.
+  bool int8_first = false;
 };
 
 struct EvaluateOptions {

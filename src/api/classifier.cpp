@@ -12,6 +12,7 @@
 #include "predict/evaluate.h"
 #include "predict/explain.h"
 #include "predict/kept_features.h"
+#include "predict/two_steps.h"
 #include "predict/zero_shot.h"
 #include "store/locate.h"
 #include "store/run_folder.h"
@@ -87,6 +88,15 @@ Predictor predictor_of(OpenedModel model, const Config& asked, const Machine& ma
           [](const auto&... arguments) { return engine().on_gpu(arguments...); }};
 }
 
+/// Null where it would save nothing.
+std::unique_ptr<const Predictor> int8_predictor(const OpenedModel& model, const Config& asked, Machine machine) {
+  if (machine.gpu || machine.precision == Precision::int8 || model.checkpoint.task() != TaskKind::multiclass)
+    return nullptr;
+  machine.precision = Precision::int8;
+  const ThreadLimit limit(machine.threads);
+  return std::make_unique<const Predictor>(model.file, model.checkpoint, asked, machine, nullptr);
+}
+
 }  // namespace
 
 struct Classifier::State {
@@ -96,6 +106,7 @@ struct Classifier::State {
         asked_precision(parse_precision(lowercase(options.runtime.precision))),
         use_cache(options.runtime.use_cache && !machine.gpu),
         asked(std::move(config)),
+        quick(options.int8_first && !asked_precision ? int8_predictor(model, asked, machine) : nullptr),
         predictor(predictor_of(std::move(model), asked, machine)),
         sources(asked.settings.data.encoding, context.log) {
     predictor.set_thresholds(options.thresholds);
@@ -136,6 +147,7 @@ struct Classifier::State {
   std::optional<Precision> asked_precision;
   bool use_cache;
   Config asked;  // The caller's config alone.
+  std::unique_ptr<const Predictor> quick;
   Predictor predictor;
   mutable std::mutex mutex;
   mutable Sources sources;
@@ -217,7 +229,9 @@ Prediction Classifier::predict(const Picture& picture, int top_k) const {
 std::vector<Prediction> Classifier::predict_batch(const std::vector<Picture>& pictures, int top_k) const {
   return run_on(threads_, [&] {
     const Predictor& predictor = state_->predictor;
-    const auto [rows, errors] = predictor.rows(state_->inputs(pictures));
+    const Pictures inputs = state_->inputs(pictures);
+    const auto [rows, errors] =
+        state_->quick ? rows_in_two_steps(*state_->quick, predictor, inputs) : predictor.rows(inputs);
     std::vector<Prediction> predictions;
     for (int64_t i = 0; i < std::ssize(pictures); ++i) {
       predictions.push_back(errors[i].empty() ? predictor.answer(rows.row(i), top_k) : Prediction{.error = errors[i]});

@@ -11,7 +11,7 @@
 namespace vit {
 namespace {
 
-/// A guess costs six times a look by the backbone, which then does as well from few.
+/// A guess costs five times a look by the backbone, which then does as well from few.
 constexpr int64_t kFewestGuesses = 200;
 constexpr int64_t kGuessesPerClass = 20;
 /// They are chosen from so many times as many photos, in so many rounds.
@@ -81,7 +81,8 @@ Classifier open_guesser(const LoadOptions& like, const DataSettings& data, const
                      .runtime = like.runtime,
                      .on_progress = like.on_progress,
                      .on_log = like.on_log,
-                     .classes = classes});
+                     .classes = classes,
+                     .int8_first = true});
 }
 
 std::vector<Guess> guess_photos(const Classifier& guesser, const Pile& pile, const std::vector<int64_t>& photos) {

@@ -256,7 +256,9 @@ int run_sort(const Request& request) {
   }
   if (request.inputs.empty()) throw UsageError("give the photos to sort (see --help)");
   if (request.load.model.empty()) std::ranges::for_each(request.inputs, refuse_a_model_as_input);
-  const Classifier classifier(request.load);
+  LoadOptions load = request.load;
+  load.int8_first = !load.classes.empty();
+  const Classifier classifier(load);
   SortedFolder folder({request.out, request.inputs, request.transfer, request.min_confidence, request.dry_run},
                       classifier);
   const auto sort = [&](const Portion& portion) {

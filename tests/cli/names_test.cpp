@@ -87,6 +87,18 @@ TEST_F(Names, SortAndTravelInAnExport) {
               Pointwise(DoubleNear(1e-5), probabilities(loading("siglip", {"red", "green", "blue"}))));
 }
 
+TEST_F(Names, OnlyCloseCallsAreAskedAgainAfterInt8) {
+  LoadOptions options{.model = "siglip", .runtime = {"cpu"}, .classes = {"red", "green", "blue"}};
+  const auto confidence = [&](const std::string& picture, bool int8_first) {
+    options.int8_first = int8_first;
+    return Classifier(options).predict(picture).top[0].probability;
+  };
+  EXPECT_NE(confidence("pile/0.png", true), confidence("pile/0.png", false));
+  options.classes = expected()["names"];
+  options.classes.pop_back();  // The other three are within 0.4 of each other.
+  EXPECT_EQ(confidence("photo.png", true), confidence("photo.png", false));
+}
+
 TEST_F(Names, TrainAModelThatClaimsNoAccuracy) {
   put("pile/broken.png", "no picture");
   const std::string command = std::string("train pile --pretrained backbone --out run --resume --json") + kColours;
