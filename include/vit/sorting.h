@@ -22,6 +22,7 @@ struct Placement {
   std::string to;  ///< Empty with an error.
   bool was_there = false;
   std::string error;
+  bool is_outdated = false;  ///< It stays where an earlier sort put it, though it would now go elsewhere.
 };
 
 /// Class folders that photos are put into. Nothing there is overwritten, and all that is done is recorded first.

@@ -7,8 +7,10 @@ namespace vit {
 /// A contest's sample submission, to be filled in: a CSV file with a header, whose first column names the images.
 class VIT_API Submission {
  public:
-  /// Throws UsageError if it cannot tell what the other columns ask of this classifier.
-  Submission(const std::string& sample, const Classifier& classifier, const ConfigOptions& config = {});
+  /// Throws UsageError if it cannot tell what the other columns ask of this classifier. `wants_probability` is for one
+  /// column and two classes, where the sample does not show that.
+  Submission(const std::string& sample, const Classifier& classifier, const ConfigOptions& config = {},
+             bool wants_probability = false);
 
   /// Whole lines. A prediction has all the classes; an unreadable image keeps the sample's first answer.
   const std::string& header() const { return header_; }

@@ -69,7 +69,7 @@ void tell_of(std::span<const Guess> kept, size_t asked, const std::vector<std::s
          first_few(missing));
   if (!missing.empty())
     log.warn("no photo looks like {}, so the model will not know that; try another name", first_few(missing));
-  log.info("Guessed labels for {} photos, and kept the {} surest: {}", asked, kept.size(), first_few(found));
+  log.info("Guessed labels for {} photos, and kept {} that are sure enough: {}", asked, kept.size(), first_few(found));
 }
 
 }  // namespace

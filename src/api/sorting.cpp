@@ -93,6 +93,11 @@ struct SortedFolder::State {
     return std::nullopt;
   }
 
+  bool was_ever_put_in(const fs::path& from, const fs::path& folder) const {
+    const auto [first, end] = record.entries().equal_range(from);
+    return std::any_of(first, end, [&](const auto& entry) { return entry.second.to.parent_path() == folder; });
+  }
+
   fs::path free_name(const fs::path& folder, const fs::path& file) {
     fs::path name = folder / file;
     for (int number = 2; is_taken(out / name) || !promised.insert(name).second; ++number)
@@ -107,7 +112,8 @@ struct SortedFolder::State {
     const fs::path from = real_path(path);
     const std::string hash = hash_of(bytes);
     const std::optional<fs::path> earlier = earlier_place(from, hash, folder);
-    if (earlier && options.transfer != Transfer::move) return {path, *earlier, /*was_there=*/true};
+    const bool is_outdated = earlier && !was_ever_put_in(from, folder) && earlier->parent_path() != out / folder;
+    if (earlier && options.transfer != Transfer::move) return {path, *earlier, /*was_there=*/true, "", is_outdated};
 
     // A photo that is moved takes the place of its own copy or link.
     const fs::path name = earlier ? earlier->lexically_relative(out) : free_name(folder, from.filename());
@@ -126,7 +132,7 @@ struct SortedFolder::State {
         move_photo(from, to);
         break;
     }
-    return {path, to};
+    return {.from = path, .to = to, .is_outdated = is_outdated};
   }
 
   SortOptions options;

@@ -18,12 +18,12 @@ std::string joined(std::span<const std::string> cells) {
   return fmt::to_string(fmt::join(cells | std::views::transform(text_cell), ","));
 }
 
-/// Empty unless each title is a class's.
-std::vector<int64_t> classes_titled(std::span<const std::string> titles, const Classifier& classifier) {
+/// Empty unless each title, from that letter on, is a class's.
+std::vector<int64_t> classes_titled(std::span<const std::string> titles, size_t start, const Classifier& classifier) {
   std::vector<int64_t> indices;
   for (const std::string& title : titles) {
     for (const auto* spellings : {&classifier.classes(), &classifier.data_labels()}) {
-      const auto found = std::ranges::find(*spellings, label_in_cell(title));
+      const auto found = std::ranges::find(*spellings, canonical_name(title.substr(start)));
       if (found == spellings->end()) continue;
       indices.push_back(found - spellings->begin());
       break;
@@ -32,9 +32,20 @@ std::vector<int64_t> classes_titled(std::span<const std::string> titles, const C
   return indices.size() == titles.size() ? indices : std::vector<int64_t>();
 }
 
+/// The titles may share a prefix, as `class_0` and `class_1` do.
+std::vector<int64_t> classes_titled(std::span<const std::string> titles, const Classifier& classifier) {
+  std::vector<int64_t> indices = classes_titled(titles, 0, classifier);
+  for (size_t start = 1; indices.empty() && titles.size() > 1 && start < titles[0].size(); ++start) {
+    const auto shares_prefix = [&](const std::string& title) { return title.starts_with(titles[0].substr(0, start)); };
+    if (std::ranges::all_of(titles, shares_prefix)) indices = classes_titled(titles, start, classifier);
+  }
+  return indices;
+}
+
 }  // namespace
 
-Submission::Submission(const std::string& sample, const Classifier& classifier, const ConfigOptions& config)
+Submission::Submission(const std::string& sample, const Classifier& classifier, const ConfigOptions& config,
+                       bool wants_probability)
     : task_(classifier.task()), spellings_(classifier.classes()) {
   const auto read = [&](const std::string& text) {
     const std::vector<Cells> rows = RowReader(text, ',').peek(2);
@@ -57,11 +68,13 @@ Submission::Submission(const std::string& sample, const Classifier& classifier, 
   if (class_columns_.empty() && titles.size() > 1)
     fail<UsageError>("{}: its columns ({}) are not the model's classes ({})", sample, first_few(titles),
                      first_few(spellings_));
+  if (wants_probability && class_columns_.empty() && (!is_yes_or_no || task_ == TaskKind::regression))
+    fail<UsageError>("{}: one column can hold a probability only for a model of two classes", sample);
   if (!class_columns_.empty()) {
     meaning_ = "each column's probability";
   } else if (task_ == TaskKind::regression) {
     meaning_ = "the number";
-  } else if (is_yes_or_no && number > 0 && number < 1) {
+  } else if (is_yes_or_no && (wants_probability || (number > 0 && number < 1))) {
     class_columns_ = {std::ssize(spellings_) - 1};
     meaning_ = fmt::format("the probability of `{}`", spellings_.back());
   } else {
@@ -70,6 +83,7 @@ Submission::Submission(const std::string& sample, const Classifier& classifier, 
       fail<UsageError>("{}: it asks for numbers, but the model's classes are {}; train it on the contest's own list",
                        sample, first_few(spellings_));
     meaning_ = task_ == TaskKind::multiclass ? "the class" : "the tags, with spaces between them";
+    if (is_yes_or_no) meaning_ += "; if the contest scores probabilities, add --probabilities";
   }
 }
 

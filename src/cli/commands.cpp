@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <iostream>
 #include <thread>
+#include <utility>
 
 #include "cli/inputs.h"
 #include "cli/terminal.h"
@@ -64,14 +65,26 @@ void warn_if_unreadable(const std::string& path, const std::string& error, int& 
   status = kSomeUnreadable;
 }
 
+void inform(const Request& request, const std::string& message) {
+  if (!request.quiet) log_line(LogLevel::info, printable(message));
+}
+
 int print_submission(const Classifier& classifier, const Request& request) {
-  if (request.inputs.size() != 1) throw UsageError("--submission takes one input: the contest's sample submission");
-  const Submission submission(request.inputs[0], classifier, request.load.config);
-  if (!request.quiet) log_line(LogLevel::info, printable("Filling in " + submission.meaning()));
-  print(submission.header());
+  if (request.inputs.size() != 1 || fs::is_directory(request.inputs[0]))
+    throw UsageError("--submission takes one input: the contest's sample submission, a CSV file");
+  const Submission submission(request.inputs[0], classifier, request.load.config, request.probabilities);
+  inform(request, "Filling in " + submission.meaning());
   int status = kDone;
+  bool has_begun = false;
   const auto fill_in = [&](const Portion& portion) {
     const auto predictions = classifier.predict_batch(pictures_at(portion.paths), std::numeric_limits<int>::max());
+    if (!has_begun && std::ranges::none_of(predictions, &std::string::empty, &Prediction::error)) {
+      throw Error(
+          fmt::format("{}: its pictures cannot be read ({}: {}). They are looked for below its folder, or below --set "
+                      "data.root=FOLDER",
+                      request.inputs[0], portion.names[0], predictions[0].error));
+    }
+    if (!std::exchange(has_begun, true)) print(submission.header());
     for (size_t i = 0; i < predictions.size(); ++i) {
       print(submission.row(portion.names[i], predictions[i]));
       warn_if_unreadable(portion.names[i], predictions[i].error, status);
@@ -81,12 +94,35 @@ int print_submission(const Classifier& classifier, const Request& request) {
   return status;
 }
 
+class SortTally {
+ public:
+  void add(const Placement& placement) {
+    if (placement.error.empty()) ++sizes_[fs::path(placement.to).parent_path().filename()];
+    outdated_ += placement.is_outdated ? 1 : 0;
+  }
+
+  void tell(const Request& request) const {
+    flush_output();
+    for (const auto& [folder, photos] : sizes_)
+      inform(request, fmt::format("{:7} in {}", photos, (fs::path(request.out) / folder).string()));
+    if (outdated_ == 0) return;
+    log_line(LogLevel::warning, fmt::format("{} photos stay where an earlier sort put them, though they would now go "
+                                            "elsewhere; to sort them anew, give another --out",
+                                            outdated_));
+  }
+
+ private:
+  std::map<std::string, int64_t> sizes_;
+  int64_t outdated_ = 0;
+};
+
 void print_address(const std::string& address) {
   print(address + "\n");
   flush_output();
 }
 
 std::vector<std::string> commands_after_labelling(const Request& request, bool has_tags) {
+  if (!fs::exists(request.labels)) return {"# There is no list until your first answer"};
   return {fmt::format("vit train {}{}", shell_word(request.labels), has_tags ? " --task multilabel" : ""),
           fmt::format("vit sort {} --out sorted", shell_word(request.data))};
 }
@@ -216,7 +252,10 @@ int run_serve(const Request& request) {
                 .access = {request.host, key != nullptr ? key : "", request.no_auth},
                 .port = request.port.value_or(kUsualPort),
                 .min_confidence = request.min_confidence,
-                .on_ready = print_address});
+                .on_ready = [&](const std::string& address) {
+                  print_address(address);
+                  inform(request, "Open that address in a browser to try the model; Ctrl-C ends this");
+                }});
   return kDone;
 }
 
@@ -242,9 +281,11 @@ int run_label(const Request& request) {
 
 int run_sort(const Request& request) {
   int status = kDone;
+  SortTally tally;
   const auto tell = [&](const std::vector<Placement>& placements) {
     for (const Placement& placement : placements) {
       print(render(placement, request.format));
+      tally.add(placement);
       if (placement.error.empty()) continue;
       log_line(LogLevel::warning, printable(fmt::format("{} stays where it is: {}", placement.from, placement.error)));
       status = kSomeUnreadable;
@@ -269,6 +310,7 @@ int run_sort(const Request& request) {
   for_each_portion(classifier, request.inputs, sort, [&](const std::string& input, const std::string& cause) {
     tell({{.from = input, .error = cause}});
   });
+  tally.tell(request);
   return status;
 }
 

@@ -18,6 +18,7 @@ struct Request {
   bool quiet = false;
   bool all_classes = false;
   bool submission = false;
+  bool probabilities = false;
   bool resume = false;
   bool alone = false;
   bool clear = false;

@@ -52,6 +52,12 @@ CLI::Option* one_of(CLI::Option* option, const std::vector<std::string>& words) 
   return option->check(check)->type_name(fmt::to_string(fmt::join(words, "|")));
 }
 
+ExportFormat format_of_extension(const fs::path& file) {
+  if (file.extension() == ".vit") return ExportFormat::compact;
+  if (file.extension() == ".onnx") return ExportFormat::onnx;
+  throw UsageError("give --format (compact, onnx, safetensors or hf), or an --out that ends in .vit or .onnx");
+}
+
 /// Only a run reads these sections, and a config file may have them for that.
 void refuse_training_settings(const std::vector<std::string>& assignments, const std::string& command) {
   for (const std::string& assignment : assignments) {
@@ -127,7 +133,13 @@ class Parser {
 
   int run(std::span<char*> arguments) {
     try {
-      app_.parse(static_cast<int>(arguments.size()), arguments.data());
+      std::vector<std::string> words(arguments.begin() + 1, arguments.end());
+      if (!words.empty() && words[0] == "help") {
+        words.erase(words.begin());
+        words.emplace_back("--help");
+      }
+      std::ranges::reverse(words);  // As the parser takes them.
+      app_.parse(words);
     } catch (const CLI::ParseError& error) {
       if (error.get_exit_code() == 0) return app_.exit(error);
       if (app_.get_subcommands().empty() && arguments.size() > 1 && arguments[1][0] != '-') {
@@ -255,7 +267,10 @@ class Parser {
   void add_completion() {
     CLI::App& completion = add_bare_command("completion", nullptr,
                                             "Print a script with which a shell completes commands", "completion bash");
-    one_of(completion.add_option("SHELL", shell_, "bash or zsh"), {"bash", "zsh"})->required();
+    one_of(completion.add_option("SHELL", shell_, "bash or zsh"), {"bash", "zsh"});
+    completion.callback([this] {
+      if (shell_.empty()) throw UsageError("say which shell: bash or zsh");
+    });
   }
 
   void add_json(CLI::App& command) {
@@ -305,7 +320,7 @@ class Parser {
 
   void add_predict() {
     CLI::App& predict = add_model_command("predict", run_predict, "Give each image its class, its tags or its number",
-                                          "predict new-photos/ --csv > labels.csv");
+                                          "predict new-photos/ --csv > answers.csv");
     add_inputs(predict);
     predict.add_option("--top-k", request_.top_k, "Classes to show for each image [1; with --json, 5]")
         ->check(from_to(1, 1'000'000))
@@ -313,10 +328,8 @@ class Parser {
     add_classes(predict);
     add_min_confidence(predict);
     add_thresholds(predict);
-    predict
-        .add_flag_callback(
-            "--csv", [this] { request_.format = Format::csv; },
-            "Print a table: for classes, path,label,confidence,error")
+    predict.add_flag_callback(
+               "--csv", [this] { request_.format = Format::csv; }, "Print a table, for a spreadsheet")
         ->excludes("--json", "--top-k");
     predict.add_flag("--all-classes", request_.all_classes, "Add a column of probabilities for each class")
         ->needs("--csv");
@@ -324,6 +337,9 @@ class Parser {
         ->type_name("DIR");
     predict.add_flag("--submission", request_.submission, "INPUT is a contest's sample submission: print it filled in")
         ->excludes("--json", "--csv", "--top-k", "--min-confidence", "--explain");
+    predict
+        .add_flag("--probabilities", request_.probabilities, "With two classes, fill in the second one's probability")
+        ->needs("--submission");
   }
 
   void add_serve() {
@@ -408,8 +424,11 @@ class Parser {
     const auto choose = [this, formats](const std::string& name) { request_.export_format = formats.at(name); };
     one_of(exporter.add_option_function<std::string>("--format", choose,
                                                      "For vit itself, ONNX Runtime, timm or transformers"),
-           {"compact", "onnx", "safetensors", "hf"})
-        ->required();
+           {"compact", "onnx", "safetensors", "hf"});
+    exporter.callback([this, &exporter] {
+      chosen_ = run_export;
+      if (exporter.count("--format") == 0) request_.export_format = format_of_extension(request_.out);
+    });
     add_classes(exporter);
     exporter.add_option("--out", request_.out, "FILE.vit, FILE.onnx, FILE.safetensors, or a folder")
         ->type_name("PATH")

@@ -147,8 +147,9 @@ Part FolderReader::read(Folder folder) const {
   if (auto part = by_names(folder)) return std::move(*part);
   const auto odd = std::ranges::find_if(folder.images, [](const Source& file) { return !label_in_name(file.path); });
   fail<Unlabelled>(
-      "{}: found only one class, or none: it has no class folders, no list names its images, and `{}` is not named "
-      "for a class, as cat_001.jpg is. `vit label` can make such a list",
+      "{}: found no labels, or only one class: it has no class folders, no list names its images, and `{}` is not "
+      "named "
+      "for a class, as cat_001.jpg is. `vit label` makes a list, and `vit train --classes A,B` guesses from names",
       folder.root, last_name((odd != folder.images.end() ? *odd : folder.images[0]).path));
 }
 

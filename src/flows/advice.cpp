@@ -18,6 +18,7 @@ constexpr double kClearGain = 0.015;
 constexpr double kManyDoubted = 0.02;
 constexpr int64_t kFewestDoubted = 4;
 constexpr double kRareClassFound = 0.9;
+constexpr double kManyFalseAlarms = 0.2;
 constexpr double kWideInterval = 0.25;
 
 using Advice = std::optional<std::string>;
@@ -34,6 +35,12 @@ Advice check_guesses(const DataSettings& data) {
 }
 
 Advice catch_rare_class(const TrainResult& result) {
+  for (const Trade& trade : result.thresholds) {
+    if (trade.false_alarms >= kManyFalseAlarms)
+      return fmt::format(
+          "For fewer false alarms, add images of `{}`, crop the images to where it shows, or ask for less --recall",
+          trade.label);
+  }
   const Evaluation* scores = headline_of(result);
   if (scores == nullptr || !result.thresholds.empty()) return std::nullopt;
   for (const Trade& rare : scores->rare_classes) {
@@ -49,9 +56,9 @@ Advice review_labels(const DataSettings& data, const Diagnosis& diagnosis, const
       static_cast<double>(diagnosis.doubted_labels) < kManyDoubted * static_cast<double>(result.train_images))
     return std::nullopt;
   return fmt::format(
-      "About {} training images look like another class than their label. Review them: vit label {} --labels "
+      "Some training images look like another class than their label. Review them: vit label {} --labels "
       "reviewed.csv",
-      diagnosis.doubted_labels, path_word(data.path));
+      path_word(data.path));
 }
 
 bool gains_from_images(const Diagnosis& diagnosis) {
@@ -91,7 +98,7 @@ Advice start_pretrained(const Settings& settings) {
 }
 
 Advice study_mistakes(const Diagnosis& diagnosis) {
-  if (!diagnosis.score_with_half || gains_from_images(diagnosis)) return std::nullopt;
+  if (!diagnosis.score_with_half) return std::nullopt;
   return "Look at the mistakes in the report. More images like these would change little: a trial with half as many "
          "did about as well";
 }
@@ -101,12 +108,13 @@ Advice study_mistakes(const Diagnosis& diagnosis) {
 std::vector<std::string> advise(const Settings& settings, const Diagnosis& diagnosis, const TrainResult& result) {
   std::vector<Advice> all{check_guesses(settings.data)};
   if (!result.labels_are_guesses) {
+    const Advice more_images = add_images(settings, diagnosis, result);
     all = {catch_rare_class(result),
            review_labels(settings.data, diagnosis, result),
-           add_images(settings, diagnosis, result),
+           more_images,
            give_time(settings, diagnosis, result),
            start_pretrained(settings),
-           study_mistakes(diagnosis)};
+           more_images ? std::nullopt : study_mistakes(diagnosis)};
   }
   all.emplace_back(
       fmt::format("Try it on new pictures: vit predict FOLDER --model {0}, or in a browser: vit serve --model {0}",

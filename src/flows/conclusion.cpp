@@ -49,6 +49,23 @@ void score(const Run& run, const Model& model, const ImageLoader& images, Outcom
   }
 }
 
+/// The evaluation images seldom have enough of a rare class to choose its threshold by.
+void show_trades_of_held_out(const Run& run, const TrainResult& result, Outcome& outcome) {
+  const auto& [samples, outputs] = outcome.held_out;
+  std::optional<Scores>& shown = outcome.observations.scores;
+  if (!shown || std::ssize(samples) <= shown->evaluation.images) return;
+  std::vector<Trade> trades =
+      run.data.task->score(array_of(outputs), samples, outcome.calibration).evaluation.rare_classes;
+  for (const Trade& in_use : result.thresholds) {
+    const auto comes_after = [&](const Trade& other) {
+      return other.label == in_use.label && other.threshold < in_use.threshold;
+    };
+    if (const auto place = std::ranges::find_if(trades, comes_after); place != trades.end())
+      trades.insert(place, in_use);
+  }
+  if (!trades.empty()) shown->evaluation.rare_classes = std::move(trades);
+}
+
 double seconds_to_predict(const Model& model, const Image& picture, const TrainingContext& context) {
   const Encoder encoder = model.encoders(context.pass()).outputs;
   return median_seconds(3, [&] { extract(encoder, {1, [&](int64_t) { return picture; }}); });
@@ -100,6 +117,7 @@ TrainResult conclude(const Run& run, const Model& model, const ImageLoader& imag
   try {
     score(run, model, images, outcome, result);
     if (!typical.empty()) result.predict_seconds = seconds_to_predict(model, typical[0], run.context);
+    show_trades_of_held_out(run, result, outcome);
     Observations& seen = outcome.observations;
     seen.headline = headline_lines(result);
     seen.advice = result.advice = advise(run.plan.settings, outcome.diagnosis, result);

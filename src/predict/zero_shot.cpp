@@ -49,7 +49,8 @@ std::vector<std::string> distinct_names(const std::vector<std::string>& names) {
   std::vector<std::string> tidied;
   std::set<std::string> seen;
   for (const std::string& name : names) {
-    if (tidied.emplace_back(canonical_name(name)).empty()) fail<UsageError>("--classes has an empty name");
+    if (tidied.emplace_back(canonical_name(name)).empty())
+      fail<UsageError>("--classes has an empty name; put no space after a comma");
     if (!seen.insert(unicode_lowercase(tidied.back())).second) fail<UsageError>("--classes has `{}` twice", name);
   }
   if (names.size() < 2) fail<UsageError>("--classes needs at least two names to choose between, as in cat,dog");

@@ -107,12 +107,14 @@ std::vector<std::string> headline_lines(const Evaluation& evaluation, const std:
   const bool beats_guessing =
       evaluation.accuracy_low > evaluation.baseline_accuracy || evaluation.balanced_low > even_guess;
   if (!evaluation.tags && scored > 1 && !beats_guessing) {
-    const bool looks_better = evaluation.accuracy > evaluation.baseline_accuracy + 0.1;
-    lines.push_back(
-        fmt::format("{} always answering `{}`, which scores {}",
-                    looks_better ? "On so few images, the model may be no better than" : "The model is no better than",
-                    printable(std::ranges::max(evaluation.per_class, {}, &ClassScore::images).label),
-                    percent(evaluation.baseline_accuracy)));
+    const auto [score, baseline] = leads_with_balanced_accuracy(evaluation)
+                                       ? std::pair(evaluation.balanced_accuracy, even_guess)
+                                       : std::pair(evaluation.accuracy, evaluation.baseline_accuracy);
+    const bool looks_better = score > baseline + 0.1;
+    lines.push_back(fmt::format(
+        "{} always answering `{}`, which scores {}",
+        looks_better ? "On so few images, the model may be no better than" : "The model is no better than",
+        printable(std::ranges::max(evaluation.per_class, {}, &ClassScore::images).label), percent(baseline)));
   }
   return lines;
 }
@@ -128,8 +130,8 @@ std::vector<std::string> headline_lines(const TrainResult& result) {
   }
   for (const auto& [label, threshold, images, recall, false_alarms] : result.thresholds) {
     lines.push_back(
-        fmt::format("`{}` is answered from a probability of {:.3g}. That catches {} of its {} held-out images, with "
-                    "false alarms on {} of the others",
+        fmt::format("`{}` is answered from a probability of {:.3g}. In a trial on the training images, that caught {} "
+                    "of its {}, with false alarms on {} of the others",
                     printable(label), threshold, percent(recall), images, percent(false_alarms)));
   }
   if (result.predict_seconds > 0)

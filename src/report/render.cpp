@@ -79,7 +79,7 @@ std::string render(const Audit& audit, const std::string& report, Format format)
 }
 
 std::string render(const Placement& placement, Format format) {
-  const auto& [from, to, was_there, error] = placement;
+  const auto& [from, to, was_there, error, is_outdated] = placement;
   if (format == Format::json)
     return json_line(error.empty() ? Json{{"path", from}, {"to", to}, {"was_there", was_there}}
                                    : Json{{"path", from}, {"error", error}});

@@ -37,7 +37,9 @@ void RunReport::update(const Observations& observations, RunState state) {
   const Stopwatch watch;
   const auto& [folder, summary, command, settings] = heading_;
   const bool finished = state == RunState::finished;
-  const ScorePage page{absolute_path(folder).filename(), summary, command, settings, finished};
+  const ScorePage page{fmt::format("{}, run {}", fs::path(settings.data.path).filename().string(),
+                                   absolute_path(folder).filename().string()),
+                       summary, command, settings, finished};
   write_file(folder / kMetricsFile, metrics_csv(observations.history), /*durable=*/finished);
   write_file(folder / kReportFile, page.html(observations), /*durable=*/finished);
   (events_ ? *events_ : events_.emplace(folder)).update(observations.history);

@@ -170,7 +170,9 @@ json classes_data(const Evaluation& evaluation) {
   for (const auto& [label, threshold, images, recall, false_alarms] : evaluation.rare_classes) {
     json& trades = data["trades"];
     if (trades.empty() || trades.back()["name"] != label) trades.push_back({{"name", label}, {"images", images}});
-    trades.back()["rows"].push_back({{"threshold", threshold}, {"recall", recall}, {"false_alarms", false_alarms}});
+    trades.back()["rows"].push_back({{"threshold", fmt::format("{:.3g}", threshold)},
+                                     {"caught", std::llround(recall * static_cast<double>(images))},
+                                     {"false_alarms", false_alarms}});
   }
   for (const Confusion& confusion : commonest_confusions(evaluation) | std::views::take(kConfusionsShown)) {
     data["confusions"].push_back({{"truth", evaluation.per_class[confusion.truth].label},
@@ -224,6 +226,7 @@ std::string ScorePage::html(const Observations& observations) const {
             {"summary", summary},      {"command", command},       {"settings", valid_utf8(to_yaml(settings))},
             {"charts", json::array()}, {"mistakes", json::array()}};
   if (!finished) data["unfinished"] = true;
+  data["has_thresholds"] = !settings.train.recall.empty() && settings.data.task == TaskKind::multiclass;
   if (scores) add_scores(*scores, settings.preprocess.reading, data);
   if (history_is_of_the_model) add_training_charts(history, settings.data.task.value_or(TaskKind::multiclass), data);
   data["views_are_partial"] = history_is_of_the_model && settings.adapt.enabled && settings.adapt.patch_share < 1 &&

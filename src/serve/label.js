@@ -54,13 +54,16 @@ function keyedClasses() {
   return names.length > DIGITS && likeliest.length > 0 ? likeliest : names.slice(0, DIGITS);
 }
 
+// Classes that are digits are their own keys.
+const keyOf = (name, index) => (status.classes.every(([each]) => /^\d$/.test(each)) ? name : `${index + 1}`);
+
 function drawClasses() {
   const [keyed, sizes] = [keyedClasses(), new Map(status.classes)];
   const others = [...sizes.keys()].filter((name) => !keyed.includes(name)).sort();
   const rows = [...keyed, ...others].map((name, index) => {
     const row = copyOf("class");
     const [give, size, rename] = row.children;
-    give.firstChild.textContent = index < keyed.length ? index + 1 : "";
+    give.firstChild.textContent = index < keyed.length ? keyOf(name, index) : "";
     give.lastChild.textContent = name;
     give.title = name;
     size.textContent = sizes.get(name);
@@ -87,15 +90,18 @@ function drawStatus() {
   document.querySelector("[data-view=review]").hidden = !status.cameLabelled;
 }
 
+const isDoubted = ({ label, doubt }) => Boolean(doubt) && doubt !== label.join(";");
+
 function captionOf({ label, suggested, doubt }) {
   const own = label.join("; ");
-  if (own) return doubt && doubt !== label.join(";") ? `${own}, or ${doubt}?` : `✓ ${own}`;
+  if (own) return isDoubted({ label, doubt }) ? `${own}, or ${doubt}?` : `✓ ${own}`;
   return suggested.length > 0 && place.view !== "groups" ? `${suggested.join("; ")}?` : "";
 }
 
 function draw() {
   for (const figure of figures()) {
     figure.classList.toggle("saved", !isOpen(figure));
+    figure.classList.toggle("doubted", isDoubted(cardOf(figure)));
     figure.lastChild.textContent = captionOf(cardOf(figure));
     figure.title = `${figure.lastChild.textContent}\n${cardOf(figure).path}`.trim();
   }
@@ -236,8 +242,8 @@ const showSimilar = () => cursor && show({ view: "similar", photo: photoOf(curso
 
 function actionFor({ key, code, shiftKey, ctrlKey, metaKey, altKey }) {
   if (ctrlKey || metaKey || altKey) return key === "z" ? undo : undefined;
-  const digit = /^(?:Digit|Numpad)([1-9])$/.exec(code)?.[1];
-  const name = () => keyedClasses()[digit - 1];
+  const digit = /^(?:Digit|Numpad)(\d)$/.exec(code)?.[1];
+  const name = () => keyedClasses().find((each, index) => keyOf(each, index) === digit);
   if (digit) return () => name() && giveLabel(name(), shiftKey);
   if (key.startsWith("Arrow")) return () => cursor && step(key, shiftKey);
   const toggleEnlarged = () => (element("enlarged").open ? element("enlarged").close() : cursor && enlarge());

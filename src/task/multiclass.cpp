@@ -49,7 +49,8 @@ class Multiclass : public Task {
       log.info("The list's numbers are taken as classes; if they are grades or amounts, try --task regression");
     std::vector<std::string> rare;
     for (const size_t index : rare_among(class_sizes(samples, outputs()))) rare.push_back(classes().names[index]);
-    if (!rare.empty()) log.info("Few images show {}, so choices count every class alike", first_few(rare));
+    if (!rare.empty())
+      log.info("Few images show {}, so the run judges by how well each class does, whatever its size", first_few(rare));
   }
 
   Prediction answer(std::span<const float> logits, const Calibration& calibration, int top_k) const override {

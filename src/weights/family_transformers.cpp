@@ -44,7 +44,7 @@ std::string model_type_of(const Document& config) {
   return family;
 }
 
-const Document& image_tower_of(const Document& config) {
+Document image_tower_of(const Document& config) {
   return config.contains("vision_config") ? config["vision_config"] : config;
 }
 
@@ -118,7 +118,7 @@ void read_transformers_blocks(const Document& tower, const Document& document, C
 void read_transformers_config(const Document& document, Checkpoint& model) {
   const auto set = [&](const char* key, const Document& value) { model.config.set(key, Json(value), "transformers"); };
   const std::string family = model_type_of(document);
-  const Document& tower = image_tower_of(document);
+  const Document tower = image_tower_of(document);
   read_transformers_blocks(tower, document, model.config);
   set("model.position_resize", family == "dinov2_with_registers" ? "antialiased" : "plain");
   if (!family.starts_with("dinov2")) model.trained_size = size_of(tower.value("image_size", Document(224)));

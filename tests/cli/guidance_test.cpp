@@ -53,7 +53,7 @@ TEST(Advice, FollowsTheEvidence) {
   };
   EXPECT_THAT(first({0.9, 0.85}), HasSubstr("Add images: a trial with half as many scored 5.0 points lower"));
   EXPECT_THAT(first({0.9, 0.895}), HasSubstr("would change little"));
-  EXPECT_THAT(first({0.9, 0.85, 30}), HasSubstr("About 30 training images look like another class"));
+  EXPECT_THAT(first({0.9, 0.85, 30}), HasSubstr("Some training images look like another class"));
   EXPECT_THAT(first({0.9, 0.9, 3, 0.04}), HasSubstr("--epochs"));
   EXPECT_THAT(first({0.99}), HasSubstr("Try it"));
   EXPECT_THAT(first({}), HasSubstr("too few"));
@@ -90,6 +90,7 @@ TEST_F(Guidance, WhatWouldBeIgnoredIsRefused) {
         {"predict photos --epochs 3", "has no use for --epochs, which is for train"},
         {"predict photos --topk 3", "the nearest is --top-k"},
         {"predict photos --min-confidence 90", "expected a number from 0 to 1, but got `90`"},
+        {"export --out model", "give --format"},
         {"serve --json", "has no use for --json"},
         {"label photos --json", "--next"}}) {
     const Outcome outcome = vit(arguments);
@@ -112,19 +113,43 @@ TEST_F(Guidance, ASampleSubmissionIsFilledInAsItAsks) {
   };
   vit_ok("train photos --pretrained backbone");
   EXPECT_EQ(filled("Id,Kind\r\nb,red\r\na,red\r\n"), "Id,Kind\nb,blue\na,red\n");
-  const auto cells = split(split(filled("id,blue,red,green\nb,0,0,0\n"), '\n').at(1), ',');
+  const auto cells = split(split(filled("id,is_blue,is_red,is_green\nb,0,0,0\n"), '\n').at(1), ',');
   EXPECT_GT(std::stod(cells.at(1)), std::stod(cells.at(2)) + std::stod(cells.at(3)));
   EXPECT_THAT(filled("id,label\na,0\n"), HasSubstr("it asks for numbers"));
   EXPECT_THAT(filled("id,cat,dog\na,0,0\n"), HasSubstr("are not the model's classes"));
   EXPECT_THAT(filled("test/a.png,red\ntest/b.png,red\n"), HasSubstr("has a header"));
 
+  EXPECT_THAT(filled("id,label\nnowhere.png,red\n"), HasSubstr("its pictures cannot be read"));
+
   fs::remove_all("photos/green");
   vit_ok("train photos --pretrained backbone");
   EXPECT_GT(std::stod(split(filled("id,label\na,0.5\n"), ',').at(2)), 0.5) << "red is the second of two classes";
+  put("sample.csv", "id,label\nb,0\n");
+  EXPECT_LT(std::stod(split(vit_ok("predict sample.csv --submission --probabilities").out, ',').at(2)), 0.5);
+}
+
+TEST_F(Guidance, SortingAgainSaysWhatWouldNowGoElsewhere) {
+  vit_ok("train photos --config tiny.yaml");
+  put_class_folders("new", 2, 700);
+  EXPECT_THAT(vit_ok("sort new --out sorted").err, HasSubstr("2 in sorted/red"));
+  fs::rename("sorted/red/700.png", "sorted/blue/700-by-hand.png");
+  EXPECT_THAT(vit_ok("sort new --out sorted").err, Not(HasSubstr("warning")));
+  EXPECT_THAT(vit_ok("sort new --out sorted --threshold red=0").err,
+              HasSubstr("4 photos stay where an earlier sort put them"));
+}
+
+TEST_F(Guidance, ARareClassesTradesRestOnAllItsImages) {
+  for (int i = 12; i < 100; ++i) put(fmt::format("photos/{}/{}.png", i < 90 ? "red" : "blue", i), tinted_png(0, i));
+  const auto threshold = vit_ok("train photos --pretrained backbone --recall blue=0.6 --json").json()["thresholds"][0];
+  EXPECT_THAT(read_file("runs/latest/report.html"),
+              HasSubstr(fmt::format("<td>{:.3g}</td><td>{:.0f} of {}</td>", threshold["threshold"].get<double>(),
+                                    threshold["recall"].get<double>() * threshold["images"].get<double>(),
+                                    threshold["images"].get<int>())));
 }
 
 TEST(Help, EveryCommandHasAnExampleAndNoParserResidue) {
   EXPECT_EQ(vit_ok("--version").out, "vit " VIT_VERSION "\n");
+  EXPECT_EQ(vit_ok("help train").out, vit_ok("train --help").out);
   EXPECT_THAT(vit_ok("--help").out, StartsWith("Example:"));
   for (const auto* command : {"train", "eval", "predict", "audit", "embed", "export", "info", "serve", "label", "sort",
                               "runs", "cache", "completion"}) {
