@@ -179,11 +179,7 @@ std::optional<Part> Dataset::first_labelled(std::initializer_list<Split> splits)
       if (has_no_known_label(found, folders_.known)) throw Unlabelled(found.origin);
       return found;
     } catch (const Unlabelled&) {
-      if (split == Split::test) {  // As in any contest.
-        folders_.log.info("Leaving out the images in {}, which have no labels", place);
-      } else {
-        folders_.log.warn("left out the images in {}, which have no labels", place);
-      }
+      folders_.log.warn("left out the images in {}, which have no labels", place);
     } catch (const Error& error) {
       if (split != Split::test) throw;
       folders_.log.warn("left out the test images: {}", error.what());
