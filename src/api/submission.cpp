@@ -63,6 +63,7 @@ Submission::Submission(const std::string& sample, const Classifier& classifier, 
       guarded([&] { return read(list_text(read_file(sample), read_config(config).settings.data)); });
 
   const std::optional<double> number = parse_number(trim(example));
+  const bool is_fraction = number && *number > 0.0 && *number < 1.0;
   const bool is_yes_or_no = spellings_.size() == (task_ == TaskKind::multiclass ? 2 : 1);
   if (task_ != TaskKind::regression) class_columns_ = classes_titled(titles, classifier);
   if (class_columns_.empty() && titles.size() > 1)
@@ -74,7 +75,7 @@ Submission::Submission(const std::string& sample, const Classifier& classifier, 
     meaning_ = "each column's probability";
   } else if (task_ == TaskKind::regression) {
     meaning_ = "the number";
-  } else if (is_yes_or_no && (wants_probability || (number > 0 && number < 1))) {
+  } else if (is_yes_or_no && (wants_probability || is_fraction)) {
     class_columns_ = {std::ssize(spellings_) - 1};
     meaning_ = fmt::format("the probability of `{}`", spellings_.back());
   } else {

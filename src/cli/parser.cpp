@@ -202,7 +202,7 @@ class Parser {
         ->check(from_to(1, 1024))
         ->type_name("N");
     if (handler != run_serve) add_json(command);
-    command.add_flag("--quiet", request_.quiet, "Log only warnings");
+    add_quiet(command);
     command.add_flag("--verbose", verbose_, "Also log what is measured and chosen on the way")->excludes("--quiet");
     command.option_defaults()->group("OPTIONS");
     return command;
@@ -256,12 +256,14 @@ class Parser {
                                        "cache --clear");
     cache.add_flag("--clear", request_.clear, "Remove it all");
     add_json(cache);
+    add_quiet(cache);
   }
 
   void add_runs() {
     CLI::App& runs = add_bare_command("runs", run_runs, "List the runs so far, side by side", "runs");
     runs.add_option("FOLDER", request_.data, "Where they are [runs]");
     add_json(runs);
+    add_quiet(runs);
   }
 
   void add_completion() {
@@ -272,6 +274,8 @@ class Parser {
       if (shell_.empty()) throw UsageError("say which shell: bash or zsh");
     });
   }
+
+  void add_quiet(CLI::App& command) { command.add_flag("--quiet", request_.quiet, "Log only warnings"); }
 
   void add_json(CLI::App& command) {
     command.add_flag_callback("--json", [this] { request_.format = Format::json; }, "Print the result as JSON");
