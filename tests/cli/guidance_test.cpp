@@ -38,9 +38,10 @@ TEST_F(Guidance, ARunEndsWithItsVerdictAndKeepsItsInternalsForVerbose) {
 TEST_F(Guidance, WrongLabelsAreNoticedAndLeadTheReport) {
   put_class_folders("photos", 40);
   for (int i = 0; i < 6; ++i) put(fmt::format("photos/red/wrong{}.png", i), tinted_png(2, 900 + i));
-  EXPECT_THAT(
-      vit_ok("train photos --pretrained backbone --set adapt.head_epochs=0 --set data.keep_together=copies").out,
-      AllOf(HasSubstr("Weakest: red ("), HasSubstr("Review them: vit label photos")));
+  EXPECT_THAT(vit_ok("train photos --pretrained backbone --precision fp32 --set adapt.head_epochs=0 --set "
+                     "data.keep_together=copies")
+                  .out,
+              AllOf(HasSubstr("Weakest: red ("), HasSubstr("Review them: vit label photos")));
   const std::string page = read_file("runs/latest/report.html");
   EXPECT_LT(page.find("taken for blue"), page.find("<table"));
 }
@@ -140,7 +141,8 @@ TEST_F(Guidance, SortingAgainSaysWhatWouldNowGoElsewhere) {
 
 TEST_F(Guidance, ARareClassesTradesRestOnAllItsImages) {
   for (int i = 12; i < 100; ++i) put(fmt::format("photos/{}/{}.png", i < 90 ? "red" : "blue", i), tinted_png(0, i));
-  const auto threshold = vit_ok("train photos --pretrained backbone --recall blue=0.6 --json").json()["thresholds"][0];
+  const auto threshold =
+      vit_ok("train photos --pretrained backbone --precision fp32 --recall blue=0.6 --json").json()["thresholds"][0];
   EXPECT_THAT(read_file("runs/latest/report.html"),
               HasSubstr(fmt::format("<td>{:.3g}</td><td>{:.0f} of {}</td>", threshold["threshold"].get<double>(),
                                     threshold["recall"].get<double>() * threshold["images"].get<double>(),
