@@ -18,6 +18,15 @@ std::string joined(std::span<const std::string> cells) {
   return fmt::to_string(fmt::join(cells | std::views::transform(text_cell), ","));
 }
 
+/// A spreadsheet may have saved the sample with its own separator.
+std::vector<Cells> first_two_rows(std::string_view text) {
+  for (const char separator : {',', ';', '\t'}) {
+    std::vector<Cells> rows = RowReader(text, separator).peek(2);
+    if (rows.size() == 2 && rows[0].size() > 1) return rows;
+  }
+  return {};
+}
+
 /// Empty unless each title, from that letter on, is a class's.
 std::vector<int64_t> classes_titled(std::span<const std::string> titles, size_t start, const Classifier& classifier) {
   std::vector<int64_t> indices;
@@ -48,9 +57,9 @@ Submission::Submission(const std::string& sample, const Classifier& classifier, 
                        bool wants_probability)
     : task_(classifier.task()), spellings_(classifier.classes()) {
   const auto read = [&](const std::string& text) {
-    const std::vector<Cells> rows = RowReader(text, ',').peek(2);
+    const std::vector<Cells> rows = first_two_rows(text);
     const std::vector<Input> inputs = classifier.find_inputs(sample);
-    if (rows.size() < 2 || rows[0].size() < 2 || inputs.empty() || trim(rows[1][0]) != inputs[0].name)
+    if (rows.empty() || inputs.empty() || trim(rows[1][0]) != inputs[0].name)
       fail<UsageError>(
           "{}: a sample submission has a header, the images in its first column, and a column for the answers", sample);
     header_ = joined(rows[0]) + '\n';

@@ -113,7 +113,7 @@ TEST_F(Guidance, ASampleSubmissionIsFilledInAsItAsks) {
     return outcome.status == 0 ? outcome.out : outcome.err;
   };
   vit_ok("train photos --pretrained backbone");
-  EXPECT_EQ(filled("Id,Kind\r\nb,red\r\na,red\r\n"), "Id,Kind\nb,blue\na,red\n");
+  EXPECT_EQ(filled("Id;Kind\r\nb;red\r\na;red\r\n"), "Id,Kind\nb,blue\na,red\n");
   const auto cells = split(split(filled("id,is_blue,is_red,is_green\nb,0,0,0\n"), '\n').at(1), ',');
   EXPECT_GT(std::stod(cells.at(1)), std::stod(cells.at(2)) + std::stod(cells.at(3)));
   EXPECT_THAT(filled("id,label\na,0\n"), HasSubstr("it asks for numbers"));
