@@ -428,7 +428,7 @@ class Parser {
     const auto choose = [this, formats](const std::string& name) { request_.export_format = formats.at(name); };
     one_of(exporter.add_option_function<std::string>("--format", choose,
                                                      "For vit itself, ONNX Runtime, timm or transformers"),
-           {"compact", "onnx", "safetensors", "hf"});
+           {std::from_range, formats | std::views::keys});
     exporter.callback([this, &exporter] {
       chosen_ = run_export;
       if (exporter.count("--format") == 0) request_.export_format = format_of_extension(request_.out);

@@ -148,8 +148,8 @@ Part FolderReader::read(Folder folder) const {
   const auto odd = std::ranges::find_if(folder.images, [](const Source& file) { return !label_in_name(file.path); });
   fail<Unlabelled>(
       "{}: found no labels, or only one class: it has no class folders, no list names its images, and `{}` is not "
-      "named "
-      "for a class, as cat_001.jpg is. `vit label` makes a list, and `vit train --classes A,B` guesses from names",
+      "named for a class, as cat_001.jpg is. `vit label` makes a list, and `vit train --classes A,B` guesses from "
+      "names",
       folder.root, last_name((odd != folder.images.end() ? *odd : folder.images[0]).path));
 }
 

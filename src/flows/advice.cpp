@@ -61,24 +61,18 @@ Advice review_labels(const DataSettings& data, const Diagnosis& diagnosis, const
       path_word(data.path));
 }
 
-bool gains_from_images(const Diagnosis& diagnosis) {
-  return diagnosis.score && diagnosis.score_with_half && *diagnosis.score - *diagnosis.score_with_half >= kClearGain;
-}
-
-double points_lost_with_half(const Diagnosis& diagnosis) {
-  return 100 * (diagnosis.score.value_or(0) - diagnosis.score_with_half.value_or(0));
-}
-
 Advice add_images(const Settings& settings, const Diagnosis& diagnosis, const TrainResult& result) {
   if (settings.adapt.enabled && !diagnosis.score)
     return "Add images: there are too few to tell how good the model is. Ten of each class is a start";
   const Evaluation* scores = headline_of(result);
   if (scores != nullptr && scores->accuracy_high - scores->accuracy_low > kWideInterval)
     return "Add images, of other scenes than these: there are too few distinct ones to trust the score";
-  if (!gains_from_images(diagnosis)) return std::nullopt;
+  if (!diagnosis.score || !diagnosis.score_with_half) return std::nullopt;
+  const double lost_with_half = *diagnosis.score - *diagnosis.score_with_half;
+  if (lost_with_half < kClearGain) return std::nullopt;
   return fmt::format("Add images{}: a trial with half as many scored {:.1f} points lower",
                      scores != nullptr && weakest_line(*scores) ? ", first of the weakest classes" : "",
-                     points_lost_with_half(diagnosis));
+                     100 * lost_with_half);
 }
 
 Advice give_time(const Settings& settings, const Diagnosis& diagnosis, const TrainResult& result) {

@@ -6,6 +6,7 @@
 
 #include "base/parallel.h"
 #include "dataset/split.h"
+#include "ops/backend.h"
 
 namespace vit {
 namespace {
@@ -34,8 +35,6 @@ struct Whitener {
   Tensor matrix;
 };
 
-Tensor at_unit_length(const Tensor& features) { return features / features.norm(2, 1, true).clamp_min(1e-30); }
-
 /// Whole families are dealt out in turn, unless there is only one.
 Tensor folds_of(std::span<const Sample> samples) {
   const Tensor keys = tensor_of(Array(family_keys(samples) | std::ranges::to<std::vector<int64_t>>()));
@@ -48,7 +47,7 @@ Tensor folds_of(std::span<const Sample> samples) {
 std::optional<Familiarity> fit_familiarity(const Tensor& features, std::span<const Sample> samples,
                                            const Tensor& unseen_features) {
   if (samples.size() < 2) return std::nullopt;
-  const Tensor unit = at_unit_length(features);
+  const Tensor unit = ops::Backend::unit_length(features);
   const Tensor folds = folds_of(samples);
   std::vector<Tensor> parts(kFolds);
   parallel_for(kFolds, [&](int64_t fold) {
@@ -60,7 +59,7 @@ std::optional<Familiarity> fit_familiarity(const Tensor& features, std::span<con
   if (unseen_features.defined()) {
     // They are too few for so high a quantile of their own.
     constexpr double kComparedAt = 0.9;
-    const Tensor unseen = whole.distances(at_unit_length(unseen_features));
+    const Tensor unseen = whole.distances(ops::Backend::unit_length(unseen_features));
     threshold *= std::max(1.0, (unseen.quantile(kComparedAt) / held_out.quantile(kComparedAt)).item<double>());
   }
   const Tensor whitening = whole.matrix / std::max(threshold, 1.0);  // Equal images have no distance at all.

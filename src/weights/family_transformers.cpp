@@ -44,8 +44,9 @@ std::string model_type_of(const Document& config) {
   return family;
 }
 
-Document image_tower_of(const Document& config) {
-  return config.contains("vision_config") ? config["vision_config"] : config;
+/// Not a copy, since a config may name 21,000 classes.
+const Document* image_tower_of(const Document& config) {
+  return config.contains("vision_config") ? &config["vision_config"] : &config;
 }
 
 /// A size is a number, [height, width], {"height", "width"} or {"shortest_edge"}.
@@ -118,7 +119,7 @@ void read_transformers_blocks(const Document& tower, const Document& document, C
 void read_transformers_config(const Document& document, Checkpoint& model) {
   const auto set = [&](const char* key, const Document& value) { model.config.set(key, Json(value), "transformers"); };
   const std::string family = model_type_of(document);
-  const Document tower = image_tower_of(document);
+  const Document& tower = *image_tower_of(document);
   read_transformers_blocks(tower, document, model.config);
   set("model.position_resize", family == "dinov2_with_registers" ? "antialiased" : "plain");
   if (!family.starts_with("dinov2")) model.trained_size = size_of(tower.value("image_size", Document(224)));
@@ -169,7 +170,7 @@ void read_transformers_preprocessor(Document preprocessor, const Document& docum
     set("preprocess.mean", normalizes ? preprocessor["image_mean"] : Document(0));
   if (preprocessor.contains("image_std") || !normalizes)
     set("preprocess.std", normalizes ? preprocessor["image_std"] : Document(1));
-  if (missing && !dino) set("model.image_size", image_tower_of(document).value("image_size", Document(224)));
+  if (missing && !dino) set("model.image_size", image_tower_of(document)->value("image_size", Document(224)));
 }
 
 }  // namespace vit

@@ -149,6 +149,12 @@ TEST_F(Guidance, ARareClassesTradesRestOnAllItsImages) {
                                     threshold["images"].get<int>())));
 }
 
+TEST_F(Guidance, TheTradesAreShownEvenWithNoMistakes) {
+  for (int i = 12; i < 90; ++i) put(fmt::format("photos/red/{}.png", i), tinted_png(0, i));
+  EXPECT_EQ(vit_ok("train photos --pretrained backbone --precision fp32 --json").json()["accuracy"], 1);
+  EXPECT_THAT(read_file("runs/latest/report.html"), HasSubstr("Catching blue"));
+}
+
 TEST(Help, EveryCommandHasAnExampleAndNoParserResidue) {
   EXPECT_EQ(vit_ok("--version").out, "vit " VIT_VERSION "\n");
   EXPECT_EQ(vit_ok("help train").out, vit_ok("train --help").out);
