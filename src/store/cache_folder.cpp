@@ -64,11 +64,13 @@ int64_t CacheFolder::size() const { return total(files(), &Entry::written_bytes)
 
 bool CacheFolder::make_room(int64_t bytes) const {
   if (rlimit largest{}; getrlimit(RLIMIT_FSIZE, &largest) == 0 && std::cmp_less(largest.rlim_cur, bytes)) return false;
+  // The kernel stamps a write by a coarser clock, which may be this far behind.
+  constexpr std::chrono::milliseconds kClockTick{10};
   const std::vector<Entry> all = files();
   int64_t excess = total(all, &Entry::reserved_bytes) + bytes - limit_;
   std::error_code error;  // Another process may have been quicker.
   for (const Entry& file : all) {
-    if (excess <= 0 || file.used >= opened_) break;
+    if (excess <= 0 || file.used >= opened_ - kClockTick) break;
     fs::remove(file.path, error);
     excess -= file.reserved_bytes;
   }
